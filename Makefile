@@ -1,10 +1,11 @@
 # `make demo` and `make test` need Python 3.11 or later, make and a C++20 compiler. Everything else
 # is installed into .venv, and built under build/.
-.PHONY: demo test setup dev lint sanitize package-check bench api clean
+.PHONY: demo test setup dev lint sanitize fuzz package-check bench api clean
 
 VENV ?= .venv
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 WERROR ?= OFF
+FUZZ_SECONDS ?= 60
 # The CUDA kernels take minutes to compile. `make LMCTS_CUDA=AUTO ...` includes them.
 export LMCTS_CUDA ?= OFF
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -49,6 +50,7 @@ lint: dev
 	ruff check .
 	ruff format --check .
 	mypy
+	lint-imports --no-cache
 	find csrc tests bench -regex '.*\.\(cpp\|hpp\|h\|cu\|cuh\)' | xargs clang-format --dry-run -Werror
 
 sanitize: $(VENV)/build-tools
@@ -56,6 +58,11 @@ sanitize: $(VENV)/build-tools
 	  -DLMCTS_PYTHON=OFF -DLMCTS_CUDA=OFF -DLMCTS_TESTS=ON -DLMCTS_SANITIZE=address,undefined
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
+
+# Needs clang, with its sanitizers' runtime.
+fuzz: dev
+	$(PIP) atheris
+	tests/fuzz/run.sh $(FUZZ_SECONDS)
 
 # Needs qemu-x86_64.
 package-check: dev

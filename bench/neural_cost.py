@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from lmcts import problems
-from lmcts.neural._presets import make
+from lmcts.experiments._neural import make
 from timing import show
 
 PROBLEM = problems.get("quadratic")

@@ -10,7 +10,7 @@
 #include <random>
 
 #include "cpu/noise.hpp"
-#include "online/posterior.hpp"
+#include "online/arm_model.hpp"
 
 namespace lmcts {
 namespace {
@@ -26,15 +26,14 @@ double noise_scale(Index dim) { return 2 / std::sqrt(dim); }
 
 class Langevin {
  public:
-  explicit Langevin(Index dim) : posterior_(options(), dim, 1, 0) {}
+  explicit Langevin(Index dim) : model_(options(), dim, 0) {}
 
   Index choose(const Arms& arms) {
-    return posterior_.best(posterior_.score_arms(arms.data(), arms.rows()));
+    Index best = 0;
+    model_.rank(arms.data(), arms.rows(), 1, &best);
+    return best;
   }
-  void update(const double* features, double reward) {
-    posterior_.learn({1, features, &reward});
-    posterior_.prepare();
-  }
+  void update(const double* features, double reward) { model_.learn({1, features, &reward}); }
 
  private:
   static online::Options options() {
@@ -43,7 +42,7 @@ class Langevin {
     return options;
   }
 
-  online::Posterior posterior_;
+  online::ArmModel model_;
 };
 
 template <bool kRankOne>

@@ -9,6 +9,8 @@ from typing import Any
 
 import docstring_parser
 
+from lmcts import LMCTS
+
 MODULES = [
     "lmcts",
     "lmcts.baselines",
@@ -36,7 +38,7 @@ def call(name: str, thing: Any) -> str:
         for parameter in inspect.signature(thing).parameters.values()
         if parameter.name != "self"
     ]
-    return f"{name}{inspect.Signature(parameters)}".replace("<class 'lmcts._lmcts.LMCTS'>", "LMCTS")
+    return f"{name}{inspect.Signature(parameters)}".replace(repr(LMCTS), "LMCTS")
 
 
 def entry(name: str, thing: Any, level: int) -> Iterator[str]:

@@ -31,10 +31,12 @@ def ridge_posterior(X, rewards, weights, ridge):
     return np.linalg.solve(V, X.T @ (weights * rewards)), np.linalg.inv(V)
 
 
-def default_posterior(X, rewards):
-    """The documented default prior and noise level: mean and covariance, the intercept last."""
+def default_posterior(X, rewards, scales):
+    """Under the documented prior, given its scales: mean and covariance, the intercept last."""
     two_valued = np.array([len(set(column)) == 2 for column in X.T])
-    precision = np.diag([*np.where(two_valued, np.ptp(X, axis=0), 2 * X.std(axis=0)) ** 2, 0])
+    precision = np.diag(
+        [*np.where(two_valued, np.ptp(X, axis=0), 2 * X.std(axis=0)) ** 2 / scales, 0]
+    )
     A, centre = with_ones(X), with_ones(X).mean(axis=0)
     V = A.T @ A + precision + 0.25 * np.outer(centre, centre)
     mean = np.linalg.solve(V, A.T @ rewards + 0.25 * rewards.mean() * centre)

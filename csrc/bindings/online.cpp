@@ -1,202 +1,216 @@
-// `Posterior` for Python.
+// The dense models for Python, which lets one thread in at a time.
 //
-// The methods named `try_…` are a whole round's work in one call. They take the caller's objects as
-// they come, and decline, having changed nothing, unless those are plainly valid. The Python side
-// then converts them or says what is wrong. The other methods take arrays that it has checked.
+// The methods named `try_…` take the caller's arrays as they come, and decline, having changed
+// nothing, unless those are plainly valid. All else has been checked by Python.
 #include <pybind11/stl.h>
 
-#include <chrono>
-
 #include "bindings/divergence.hpp"
-#include "bindings/gil.hpp"
-#include "bindings/online_layout.hpp"
-#include "online/posterior.hpp"
+#include "bindings/interrupts.hpp"
+#include "bindings/record.hpp"
+#include "online/action_model.hpp"
+#include "online/arm_model.hpp"
 
 namespace lmcts::online {
 namespace {
 
-// In multiplications: work worth releasing the GIL for, and work that Ctrl-C must be able to stop.
-constexpr double kNoticeableWork = 2e5, kLongWork = 2e8;
-
-double work_per_row(const Posterior& posterior) {
-  const double dim = static_cast<double>(posterior.dim());
+// In multiplications, of learning a row or drawing for it.
+double work_per_row(const Posterior& posterior, double dim) {
   return (dim * dim + 500) * (posterior.options().quadratic() ? 1 : 30);
 }
 
-// Runs `call(poll)`, without the GIL if the work is enough to notice.
-template <class Call>
-void run(double work, Call&& call) {
-  if (work < kNoticeableWork) return call(kNoPoll);
-  using Clock = std::chrono::steady_clock;
-  without_gil([&] {
-    call([polled = Clock::now()]() mutable {
-      if (Clock::now() - polled < std::chrono::milliseconds(50)) return;
-      check_signals();
-      polled = Clock::now();
-    });
-  });
+double work_of_drawing(const Posterior& posterior, Index count) {
+  return work_per_row(posterior, posterior.dim()) * count;
 }
 
-void learn(Posterior& posterior, const Batch& batch) {
+// For each row.
+double work_of_curves(const ActionModel& model) {
+  return model.has_curves() ? 2e4 + 300.0 * model.posterior().heads() : 0;
+}
+
+// `renewals` counts the heads that may have to be factored at once.
+double work_of_learning(const Posterior& posterior, double dim, Index rows, Index renewals) {
   const double discounting = posterior.options().discount < 1 ? 0.25 * posterior.heads() : 0;
-  const double work = work_per_row(posterior) * static_cast<double>(batch.rows) * (1 + discounting);
-  run(work + work_per_row(posterior) * static_cast<double>(posterior.heads()),
-      [&](const Poll& poll) {
-        if (work < kLongWork) {
-          posterior.learn(batch);
-          return posterior.prepare(poll);
-        }
-        Posterior copy = posterior;  // So that Ctrl-C leaves none of the batch learned.
-        copy.learn(batch, poll);
-        copy.prepare(poll);
-        posterior = std::move(copy);
-      });
+  return work_per_row(posterior, dim) * rows * (1 + discounting) + renewals * dim * dim * dim;
 }
 
-// Calls `draw(i)` for each i below `count`; a call costs as much as `heads` rows.
-template <class Draw>
-void each_draw(Posterior& posterior, Index count, Index heads, Draw&& draw) {
-  run(work_per_row(posterior) * static_cast<double>(count * heads), [&](const Poll& poll) {
-    posterior.prepare(poll);
-    for (Index i = 0; i < count; ++i) {
-      if (i % 16 == 15) poll();
-      draw(i);
+void learn_arms(ArmModel& model, const double* features, Index rows, py::handle rewards,
+                py::handle weights) {
+  const Values<double> earned(rewards), counted(weights);
+  const Posterior& posterior = model.posterior();
+  all_or_none(model, work_of_learning(posterior, posterior.dim(), rows, rows > 1),
+              [&](ArmModel& pupil, const Poll& poll) {
+                pupil.learn({rows, features, earned.data(), counted.data()}, poll);
+              });
+}
+
+// Calls `visit(i, arms, poll)` for each of (offers, count, dim) arms.
+template <class Visit>
+void each_offer(const ArmModel& model, const Array<double>& arms, Index draws, Visit visit) {
+  const Index offers = arms.ndim() == 3 ? arms.shape(0) : 1,
+              size = offers ? arms.size() / offers : 0;
+  const double work = (work_of_drawing(model.posterior(), 1) + size) * offers * (1 + draws / 8);
+  interruptible(work, [&, data = arms.data()](const Poll& poll) {
+    for (Index i = 0; i < offers; ++i) {
+      if (i > 0) poll();
+      visit(i, data + i * size, poll);
     }
   });
 }
 
-py::object try_choose(Posterior& posterior, py::handle value) {
-  const auto arms = plain_array(value, 2, posterior.dim());
+Array<Index> rank_arms(ArmModel& model, const Array<double>& arms, Index k) {
+  Array<Index> order({arms.shape(0), k});
+  each_offer(model, arms, 1, [&, out = order.mutable_data()](Index i, const double* offer, auto&) {
+    model.rank(offer, arms.shape(1), k, out + i * k);
+  });
+  return order;
+}
+
+py::object try_choose(ArmModel& model, py::handle value) {
+  const auto arms = plain_array(value, 2, model.posterior().dim());
   if (!arms || arms->shape(0) == 0) return py::none();
   Index arm = 0;
-  each_draw(posterior, 1, 1, [&](Index) {
-    arm = posterior.best(posterior.score_arms(arms->data(), arms->shape(0)));
+  each_offer(model, *arms, 1, [&](Index, const double* offer, auto&) {
+    model.rank(offer, arms->shape(0), 1, &arm);
   });
   return py::int_(arm);
 }
 
-bool try_learn_row(Posterior& posterior, const double* features, Index head, py::handle reward,
-                   py::handle weight) {
-  const FamilyFacts family = facts(posterior.options().family);
-  const double earned = plain_number(reward).value_or(NAN);
-  const double counted = weight.is_none() ? 1 : plain_number(weight).value_or(NAN);
-  if (!(family.lowest_reward <= earned && earned <= family.highest_reward && counted >= 0)) {
-    return false;
+py::tuple decide_arms(ArmModel& model, py::handle offer, Index draws, double floor) {
+  const auto arms = own_array<double>(offer);
+  Array<double> probabilities(arms.shape(0));
+  Index arm = 0;
+  each_offer(model, arms, draws,
+             [&, out = probabilities.mutable_data()](Index, const double* offer, const Poll& poll) {
+               arm = model.decide(offer, arms.shape(0), draws, floor, out, poll);
+             });
+  return py::make_tuple(arm, probabilities.data()[arm], probabilities);
+}
+
+Array<double> arm_means(ArmModel& model, const Array<double>& arms) {
+  Array<double> means(arms.shape(0));
+  each_offer(model, arms, 1, [&, out = means.mutable_data()](Index, const double* offer, auto&) {
+    model.means(offer, arms.shape(0), out);
+  });
+  return means;
+}
+
+Array<double> sample(ArmModel& model, Index count, double temperature) {
+  const Posterior& posterior = model.posterior();
+  Array<double> draws({count, posterior.dim() + posterior.options().intercept});
+  interruptible(work_of_drawing(posterior, count),
+                [&, out = draws.mutable_data()](const Poll& poll) {
+                  model.sample(count, temperature, out, poll);
+                });
+  return draws;
+}
+
+void learn_actions(ActionModel& model, py::handle rows, py::handle slots, py::handle rewards,
+                   py::handle weights, py::handle given_merges) {
+  using Merges = std::vector<std::tuple<Index, Index, double>>;
+  const Merges merges = py::len(given_merges) > 0 ? given_merges.cast<Merges>() : Merges();
+  const auto contexts = own_array<double>(rows);
+  const Values<Index> played(slots);
+  const Values<double> earned(rewards), counted(weights);
+  const Batch batch{contexts.shape(0), contexts.data(), earned.data(), counted.data(),
+                    played.data()};
+  const Posterior& posterior = model.posterior();
+  const Index dim = contexts.shape(1);
+  const bool reshaped = dim > posterior.dim() || !merges.empty();
+  const Index renewals = reshaped || batch.rows > 1 ? posterior.heads() : 0;
+  const double work =
+      work_of_learning(posterior, dim, batch.rows, renewals) + batch.rows * work_of_curves(model);
+  all_or_none(model, work, [&](ActionModel& pupil, const Poll& poll) {
+    if (dim > pupil.posterior().dim()) pupil.widen(dim);
+    for (const auto& [from, into, value] : merges) pupil.merge({from, into, value});
+    pupil.learn(batch, poll);
+  });
+}
+
+struct Asking {
+  Asking(py::handle contexts, py::handle slots)
+      : contexts(own_array<double>(contexts)), slots(own_array<Index>(slots)) {}
+
+  Index rows() const { return contexts.shape(0); }
+
+  // Runs `call(request, poll)`.
+  template <class Call>
+  void answer(const ActionModel& model, Index draws, Call call) const {
+    const Request request{contexts.data(), rows(), {slots.data(), std::size_t(slots.size())}};
+    const double each = work_of_drawing(model.posterior(), 1) + 10.0 * draws;
+    interruptible((each * slots.size() + work_of_curves(model)) * rows(),
+                  [&](const Poll& poll) { call(request, poll); });
   }
-  learn(posterior, {1, features, &earned, &counted, &head});
-  return true;
-}
 
-bool try_learn(Posterior& posterior, py::handle features, py::handle reward, py::handle weight) {
-  const auto row = plain_array(features, 1, posterior.dim());
-  return row && try_learn_row(posterior, row->data(), 0, reward, weight);
-}
+  Array<double> contexts;
+  Array<Index> slots;
+};
 
-py::object try_choose_head(Posterior& posterior, const Layout& layout, py::handle context,
-                           py::handle heads) {
-  const auto row = layout.encode(context);
-  if (!row || layout.dim() != posterior.dim()) return py::none();
-  const auto array = py::reinterpret_borrow<Array<Index>>(heads);
-  const std::span<const Index> offered(array.data(), array.size());
+Index choose_action(ActionModel& model, py::handle context, py::handle slots) {
   Index place = 0;
-  each_draw(posterior, 1, ssize(offered), [&](Index) {
-    posterior.draw_heads(offered);
-    place = posterior.best(posterior.score_context(row->data()));
+  Asking(context, slots).answer(model, 1, [&](auto& request, auto& poll) {
+    model.rank(request, 1, &place, poll);
   });
-  return py::int_(offered[place]);
+  return place;
 }
 
-bool try_learn_head(Posterior& posterior, Layout& layout, py::handle context, Index head,
-                    py::handle reward, py::handle weight) {
-  const auto row = layout.encode(context);
-  if (!row || layout.dim() != posterior.dim()) return false;
-  const bool learned = try_learn_row(posterior, row->data(), head, reward, weight);
-  if (learned) layout.remember(*row);
-  return learned;
-}
-
-py::object encode(const Layout& layout, py::handle context) {
-  const auto row = layout.encode(context);
-  if (!row) return py::none();
-  return Array<double>({Index{1}, layout.dim()}, row->data());
-}
-
-void learn_batch(Posterior& posterior, const Array<double>& features,
-                 const std::optional<Array<Index>>& heads, const Array<double>& rewards,
-                 const Array<double>& weights) {
-  learn(posterior, {rewards.size(), features.data(), rewards.data(), weights.data(),
-                    heads ? heads->data() : nullptr});
-}
-
-Array<Index> choose_batch(Posterior& posterior, const Array<double>& arms) {
-  const Index count = arms.shape(1), size = count * posterior.dim();
-  Array<Index> result(arms.shape(0));
-  Index* out = result.mutable_data();
-  each_draw(posterior, arms.shape(0), 1 + count / posterior.dim(), [&](Index i) {
-    out[i] = posterior.best(posterior.score_arms(arms.data() + i * size, count));
+Array<Index> rank_actions(ActionModel& model, py::handle contexts, py::handle slots, Index k) {
+  const Asking asking(contexts, slots);
+  Array<Index> order({asking.rows(), k});
+  asking.answer(model, 1, [&, out = order.mutable_data()](auto& request, auto& poll) {
+    model.rank(request, k, out, poll);
   });
-  return result;
+  return order;
 }
 
-Array<double> arm_scores(Posterior& posterior, const Array<double>& arms, Index draws) {
-  const Index count = arms.shape(0);
-  Array<double> result({draws, count});
-  double* out = result.mutable_data();
-  each_draw(posterior, draws, 1 + count / posterior.dim(), [&](Index i) {
-    std::ranges::copy(posterior.score_arms(arms.data(), count), out + i * count);
-  });
-  return result;
-}
-
-// Each context gets a fresh draw of every head, unless they are `shared`.
-Array<double> head_scores(Posterior& posterior, const Array<double>& contexts,
-                          const Array<Index>& heads, bool shared) {
-  const std::span<const Index> offered(heads.data(), heads.size());
-  Array<double> result({contexts.shape(0), heads.size()});
-  double* out = result.mutable_data();
-  each_draw(posterior, contexts.shape(0), ssize(offered), [&](Index i) {
-    if (i == 0 || !shared) posterior.draw_heads(offered);
-    std::ranges::copy(posterior.score_context(contexts.data() + i * posterior.dim()),
-                      out + i * ssize(offered));
-  });
-  return result;
-}
-
-Array<double> means(Posterior& posterior, const Array<double>& features, Index head) {
-  Array<double> result(features.shape(0));
-  double* out = result.mutable_data();
-  each_draw(posterior, 1, 1 + features.shape(0) / (1 + posterior.dim()),
-            [&](Index) { posterior.means(head, features.data(), features.shape(0), out); });
-  return result;
-}
-
-Array<double> sample(Posterior& posterior, Index count, double temperature) {
-  Array<double> result({count, posterior.dim() + posterior.options().intercept});
-  double* out = result.mutable_data();
-  run(work_per_row(posterior) * static_cast<double>(count),
-      [&](const Poll& poll) { posterior.sample(count, temperature, out, poll); });
-  return result;
-}
-
-py::dict save(Posterior& posterior) {
-  py::dict arrays;
-  for (const auto& [name, values] : posterior.save()) {
-    arrays[py::str(name)] = Array<double>(ssize(values), values.data());
+// As a list of lists, which is what `Bandit` makes its dicts from.
+py::list listed(const Vector& values, Index rows, Index count) {
+  py::list all(rows);
+  for (Index i = 0; i < rows; ++i) {
+    py::list row(count);
+    for (Index k = 0; k < count; ++k) {
+      PyList_SET_ITEM(row.ptr(), k, py::float_(values[i * count + k]).release().ptr());
+    }
+    PyList_SET_ITEM(all.ptr(), i, row.release().ptr());
   }
-  return arrays;
+  return all;
 }
 
-Posterior restore(const Options& options, const std::map<std::string, Array<double>>& arrays) {
-  Record record;
-  for (const auto& [name, array] : arrays) {
-    record[name].assign(array.data(), array.data() + array.size());
-  }
-  return Posterior::restore(options, std::move(record));
+py::tuple decide_actions(ActionModel& model, py::handle contexts, py::handle slots, Index draws,
+                         double floor) {
+  const Asking asking(contexts, slots);
+  Vector probabilities(asking.rows() * asking.slots.size());
+  std::vector<Index> drawn(asking.rows());
+  asking.answer(model, draws, [&](auto& request, auto& poll) {
+    model.decide(request, draws, floor, probabilities.data(), drawn.data(), poll);
+  });
+  return py::make_tuple(drawn, listed(probabilities, asking.rows(), asking.slots.size()));
+}
+
+py::list action_means(ActionModel& model, py::handle contexts, py::handle slots) {
+  const Asking asking(contexts, slots);
+  Vector means(asking.rows() * asking.slots.size());
+  asking.answer(model, 1,
+                [&](auto& request, auto& poll) { model.means(request, means.data(), poll); });
+  return listed(means, asking.rows(), asking.slots.size());
 }
 
 Options options(std::string_view family, double temperature, std::optional<double> ridge,
-                std::optional<double> noise_variance, bool intercept, double discount) {
-  return {family_named(family), temperature, ridge, noise_variance, intercept, discount};
+                std::optional<double> noise_variance, bool intercept,
+                const std::variant<double, std::string>& discount) {
+  const double* given = std::get_if<double>(&discount);
+  return {family_named(family), temperature, ridge, noise_variance, intercept,
+          given ? *given : 1,   !given};
+}
+
+template <class Model>
+py::class_<Model> bind_model(py::module_& module, const char* name) {
+  return py::class_<Model>(module, name, py::module_local())
+      .def_property_readonly("observations",
+                             [](Model& self) { return self.posterior().observations(); })
+      .def_property_readonly("dim", [](Model& self) { return self.posterior().dim(); })
+      .def("reseed", &Model::reseed)
+      .def("save", &save<Model>)
+      .def("restored", &restored<Model>);
 }
 
 }  // namespace
@@ -206,30 +220,38 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
   py::class_<Options>(module, "Options", py::module_local())
       .def(py::init(&options), py::arg("family"), py::arg("temperature"), py::arg("ridge"),
            py::arg("noise_variance"), py::arg("intercept"), py::arg("discount"));
-  py::class_<Layout>(module, "Layout", py::module_local())
-      .def(py::init<bool, Array<double>>())
-      .def("add_numeric", &Layout::add_numeric)
-      .def("add_categorical", &Layout::add_categorical)
-      .def("encode", &encode);
-  py::class_<Posterior>(module, "Posterior", py::module_local())
-      .def(py::init<const Options&, Index, Index, std::uint64_t>())
-      .def_property_readonly("observations", &Posterior::observations)
-      .def_property_readonly("dim", &Posterior::dim)
-      .def_property_readonly("heads", &Posterior::heads)
-      .def("resize", &Posterior::resize)
-      .def("reseed", &Posterior::reseed)
+  bind_model<ArmModel>(module, "ArmModel")
+      .def(py::init<const Options&, Index, std::uint64_t>())
+      .def("takes",
+           [](ArmModel& self, py::handle arms) {
+             const auto array = plain_array(arms, 2, self.posterior().dim());
+             return array && array->shape(0) > 0;
+           })
       .def("try_choose", &try_choose)
-      .def("try_learn", &try_learn)
-      .def("try_choose_head", &try_choose_head)
-      .def("try_learn_head", &try_learn_head)
-      .def("learn", &learn_batch)
-      .def("choose", &choose_batch)
-      .def("score_arms", &arm_scores)
-      .def("score_heads", &head_scores)
-      .def("means", &means)
-      .def("sample", &sample)
-      .def("save", &save)
-      .def_static("restore", &restore);
+      .def("try_learn",
+           [](ArmModel& self, py::handle features, py::handle reward) {
+             const auto row = plain_array(features, 1, self.posterior().dim());
+             if (row) learn_arms(self, row->data(), 1, reward, py::none());
+             return row.has_value();
+           })
+      .def("learn",
+           [](ArmModel& self, const Array<double>& rows, py::handle rewards, py::handle weights) {
+             learn_arms(self, rows.data(), rows.shape(0), rewards, weights);
+           })
+      .def("rank", &rank_arms)
+      .def("decide", &decide_arms)
+      .def("means", &arm_means)
+      .def("sample", &sample);
+  bind_model<ActionModel>(module, "ActionModel")
+      .def(py::init<const Options&, bool, std::uint64_t>())
+      .def_property_readonly("actions", [](ActionModel& self) { return self.posterior().heads(); })
+      .def("add_actions", &ActionModel::add_actions)
+      .def("drop_action", &ActionModel::drop_action)
+      .def("learn", &learn_actions)
+      .def("choose", &choose_action)
+      .def("rank", &rank_actions)
+      .def("decide", &decide_actions)
+      .def("means", &action_means);
 }
 
 }  // namespace lmcts::online

@@ -7,7 +7,8 @@
 #include <algorithm>
 
 #include "bindings/divergence.hpp"
-#include "bindings/gil.hpp"
+#include "bindings/interrupts.hpp"
+#include "bindings/record.hpp"
 #include "online/sparse/posterior.hpp"
 
 namespace py = pybind11;
@@ -15,13 +16,13 @@ namespace py = pybind11;
 namespace lmcts::sparse {
 namespace {
 
-template <class T>
-using Array = py::array_t<T, py::array::c_style | py::array::forcecast>;
+using online::Array;
+using online::Poll;
 
-// A piece of a long call covers about this many entries, and takes tens of milliseconds.
+// A long call is polled after about this many entries, each of which costs as much as this many
+// multiplications.
 constexpr Index kPieceEntries = 1 << 16;
-// An update of at most this many pieces is over too soon to need interrupting.
-constexpr Index kFewPieces = 8;
+constexpr double kWorkPerEntry = 1000;
 
 template <class T>
 std::span<const T> span_of(const Array<T>& array) {
@@ -52,14 +53,13 @@ Rows read(const char* name, Index dim, const py::array& indptr, const py::array&
              : read_as<Index>(name, dim, indptr, indices, data);
 }
 
-// Calls work(first, last) without the GIL on pieces of `count` items, the last piece a whole one,
-// and lets Ctrl-C in between them.
+// Calls work(first, last) on pieces of `count` items, the last piece a whole one.
 template <class Work>
-void in_pieces(Index count, Index piece, Work work) {
+void in_pieces(Index count, Index piece, const Poll& poll, Work work) {
   for (Index first = 0, last = (count - 1) % piece + 1; first < count;
        first = last, last += piece) {
-    if (first > 0 && PyErr_CheckSignals() != 0) throw py::error_already_set();
-    without_gil([&] { work(first, last); });
+    poll();
+    work(first, last);
   }
 }
 
@@ -70,58 +70,33 @@ void learn(Posterior& posterior, const Rows& rows, const Array<double>& rewards,
     refuse("rewards and weights do not match the rows", "one of each for each row");
   }
   if (count == 0) return;
-  const Index piece = ceil_div(kPieceEntries, std::max<Index>(16, rows.entries() / count));
-  const auto teach = [&, rewards = rewards.data(), weights = weights.data()](Posterior& pupil) {
-    return [=, &rows, &pupil](Index first, Index last) {
-      pupil.learn(rows, first, last, rewards, weights);
-    };
-  };
-  if (count <= kFewPieces * piece) return in_pieces(count, count, teach(posterior));
-  // A copy learns, so that an interrupted update leaves nothing behind.
-  Posterior copy = posterior;
-  in_pieces(count, piece, teach(copy));
-  posterior = std::move(copy);
+  const Index entries = std::max<Index>(16, rows.entries() / count);
+  const double work = kWorkPerEntry * entries * count;
+  const Index piece = work < online::kLongWork ? count : ceil_div(kPieceEntries, entries);
+  const double *earned = rewards.data(), *counted = weights.data();
+  online::all_or_none(posterior, work, [&](Posterior& pupil, const Poll& poll) {
+    in_pieces(count, piece, poll,
+              [&](Index first, Index last) { pupil.learn(rows, first, last, earned, counted); });
+  });
 }
 
 Array<double> scores(Posterior& posterior, const Rows& arms, Index draws) {
   Array<double> result({draws, arms.size()});
   double* const out = result.mutable_data();
-  const Index piece = ceil_div(4 * kPieceEntries, std::max<Index>(256, arms.entries()));
-  in_pieces(draws, piece, [&](Index first, Index last) {
-    posterior.offer(arms);
-    for (Index draw = first; draw < last; ++draw) posterior.draw(out + draw * arms.size());
+  const Index entries = std::max<Index>(256, arms.entries());
+  online::interruptible(kWorkPerEntry / 4 * entries * draws, [&](const Poll& poll) {
+    in_pieces(draws, ceil_div(4 * kPieceEntries, entries), poll, [&](Index first, Index last) {
+      posterior.offer(arms);
+      for (Index draw = first; draw < last; ++draw) posterior.draw(out + draw * arms.size());
+    });
   });
   return result;
 }
 
-constexpr std::pair<const char*, std::vector<double> Snapshot::*> kTables[] = {
-    {"totals", &Snapshot::totals},
-    {"features", &Snapshot::features},
-    {"columns", &Snapshot::columns},
-    {"rows", &Snapshot::rows},
-    {"links", &Snapshot::links}};
-
-py::dict tables_of(const Posterior& posterior) {
-  const Snapshot snapshot = posterior.snapshot();
-  py::dict tables;
-  for (const auto& [name, table] : kTables) {
-    tables[name] = Array<double>((snapshot.*table).size(), (snapshot.*table).data());
-  }
-  return tables;
-}
-
 Posterior create(const std::string& family, double temperature, std::optional<double> ridge,
                  std::optional<double> noise_variance, bool intercept, std::uint32_t max_rows,
-                 std::uint64_t seed, const std::optional<py::dict>& tables) {
-  const Settings settings{family_named(family), temperature, ridge,
-                          noise_variance,       intercept,   max_rows};
-  if (!tables) return Posterior(settings, seed);
-  Snapshot snapshot;
-  for (const auto& [name, table] : kTables) {
-    const Array<double> numbers((*tables)[name]);
-    (snapshot.*table).assign(numbers.data(), numbers.data() + numbers.size());
-  }
-  return Posterior(settings, seed, snapshot);
+                 std::uint64_t seed) {
+  return {{family_named(family), temperature, ridge, noise_variance, intercept, max_rows}, seed};
 }
 
 }  // namespace
@@ -140,8 +115,7 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
 
   py::class_<Posterior>(module, "Posterior", py::module_local())
       .def(py::init(&create), py::arg("family"), py::arg("temperature"), py::arg("ridge"),
-           py::arg("noise_variance"), py::arg("intercept"), py::arg("max_rows"), py::arg("seed"),
-           py::arg("tables"))
+           py::arg("noise_variance"), py::arg("intercept"), py::arg("max_rows"), py::arg("seed"))
       .def("learn", &learn)
       .def("learn_one",
            [](Posterior& self, const Rows& row, double reward) {
@@ -163,8 +137,8 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
              return means;
            })
       .def("reseed", &Posterior::reseed)
-      .def("tables", &tables_of)
-      .def_property_readonly("seed", &Posterior::seed)
+      .def("save", &online::save<Posterior>)
+      .def("restored", &online::restored<Posterior>)
       .def_property_readonly("observations", &Posterior::observations)
       .def_property_readonly("stored_rows", &Posterior::stored_rows)
       .def_property_readonly("noise_variance", &Posterior::noise_variance);

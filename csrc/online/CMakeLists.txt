@@ -1,4 +1,24 @@
+# The schema does no arithmetic worth vectorising, so one portable build serves every CPU.
+add_library(features STATIC features/categories.cpp features/growth.cpp features/schema.cpp features/tails.cpp)
+target_link_libraries(features PUBLIC lmcts_common)
+if(LMCTS_PYTHON)
+  lmcts_add_module(_features ../bindings/features.cpp ../bindings/features_reading.cpp)
+  target_link_libraries(_features PRIVATE features)
+endif()
+
 lmcts_add_isa_library(
   online
-  SOURCES dense.cpp head.cpp history.cpp posterior.cpp prior.cpp quadratic.cpp
+  SOURCES action_model.cpp
+          algebra/products.cpp
+          arm_model.cpp
+          curves/curves.cpp
+          curves/neighbours.cpp
+          curves/survey.cpp
+          curves/tree.cpp
+          posterior.cpp
+          stats/history.cpp
+          stats/scales.cpp
+          stats/summary.cpp
+          target/quadratic.cpp
+          target/target.cpp
   BINDINGS ../bindings/online.cpp)

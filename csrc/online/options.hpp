@@ -14,8 +14,11 @@ struct Options {
   std::optional<double> noise_variance;  // Unset: estimated, if the family has one.
   bool intercept = true;
   double discount = 1;
+  bool forgets_on_change = false;  // discount="auto"
 
   bool quadratic() const { return facts(family).quadratic(); }
+  bool bounded_rewards() const { return facts(family).highest_reward < kInfinity; }
+  bool forgets() const { return discount < 1 || forgets_on_change; }
 };
 
 }  // namespace lmcts::online

@@ -1,5 +1,5 @@
-// The model behind `LMCTS` (one head) and `Bandit` (one for each action). The heads share a prior,
-// a noise level and a random stream.
+// The linear model behind `LMCTS` (one head) and `Bandit` (one for each action). The heads share a
+// summary of the data, the prior that follows it, and a noise level.
 //
 // Arguments are trusted: finite, within their family's range and of the right shape. Arrays are
 // dense and row-major. One call at a time.
@@ -7,7 +7,10 @@
 
 #include <span>
 
-#include "online/head.hpp"
+#include "online/samplers/chain.hpp"
+#include "online/stats/change.hpp"
+#include "online/stats/scales.hpp"
+#include "online/stats/summary.hpp"
 
 namespace lmcts::online {
 
@@ -17,75 +20,92 @@ struct Batch {
   const double* rewards = nullptr;
   const double* weights = nullptr;  // Null for ones.
   const Index* heads = nullptr;     // Null for head 0.
+
+  double weight(Index row) const { return weights ? weights[row] : 1; }
+  Index head(Index row) const { return heads ? heads[row] : 0; }
+};
+
+struct Head {
+  Target target;
+  Chain chain = {};
+  ChangeDetector changes = {};
 };
 
 class Posterior {
  public:
-  // Bernoulli and poisson heads each keep this many rows at most, and between them this many bytes.
-  static constexpr Index kMostRowsKept = 32'768, kMostBytesKept = Index{128} << 20;
+  // Bernoulli and poisson heads keep this many bytes of rows between them.
+  static constexpr Index kMostBytesKept = Index{128} << 20;
 
-  Posterior(const Options& options, Index dim, Index heads, std::uint64_t seed);
+  Posterior(const Options& options, Index dim, Index heads);
 
   const Options& options() const { return options_; }
+  const Summary& summary() const { return summary_; }
   Index dim() const { return summary_.dim(); }
   Index heads() const { return ssize(heads_); }
   Index observations() const { return observations_; }
 
-  // Only grows. New features were zero in every row so far.
-  void resize(Index dim, Index heads);
-  void reseed(std::uint64_t seed) { stream_ = {seed % Archive::kHighestCount, 0}; }
+  // New features were zero in every row so far.
+  void widen(Index dim);
+  void merge(const Merge& merge);
+  void add_heads(Index count);
+  // The last head takes its place.
+  void drop_head(Index slot);
 
-  // If `poll` throws, part of the batch has been learned.
-  void learn(const Batch& batch, const Poll& poll = kNoPoll);
+  // Learns one row of a batch, and returns its linear predictor's forecast from before.
+  Quadratic::Forecast learn(const Batch& batch, Index row, const Poll& poll = kNoPoll);
 
-  // Does the work that learning left, which the calls below would do otherwise. If `poll` throws,
+  // For discount="auto", after `learn`: if the rewards have changed, this forgets the earlier rows
+  // and returns true. A model on top of this one gives its `correction` of the forecast's mean, and
+  // the `tolerance` for that correction's bias.
+  bool forget_on_change(const Batch& batch, Index row, const Quadratic::Forecast& forecast,
+                        double correction = 0, double tolerance = 0);
+
+  // Does the work that the members above left. The members below need it done. If `poll` throws,
   // nothing is lost.
   void prepare(const Poll& poll = kNoPoll);
 
-  // Under one fresh draw of head 0, each arm's predictor, less a constant.
-  std::span<const double> score_arms(const double* arms, Index count);
+  // Actions with no rows share one head, so that they take no memory.
+  Head& head(Index slot) { return heads_[slot] ? *heads_[slot] : *blank_; }
 
-  // Takes a fresh draw of each of these heads.
-  void draw_heads(std::span<const Index> heads);
+  // Of all rewards, and of one head's: the shared one, or its own if that is larger.
+  double noise_variance() const { return noise_variance_; }
+  double noise_variance(const Target& target) const;
 
-  // A context's predictor under each of those draws, less a constant.
-  std::span<const double> score_context(const double* context);
+  // The root mean square effect of the features that have varied, if some have not.
+  double typical_effect() const { return typical_effect_; }
 
-  // The index of the largest score, with ties broken at random.
-  Index best(std::span<const double> scores);
+  // The mean reward at a linear predictor.
+  double mean_at(double predictor) const;
 
-  // Each row's mean reward at the head's mode.
-  void means(Index head, const double* features, Index rows, double* out);
-
-  // Draws of head 0 in the user's units, the intercept last.
-  void sample(Index count, double temperature, double* out, const Poll& poll = kNoPoll);
-
-  Record save();
-  static Posterior restore(const Options& options, Record record);
+  void archive(Archive& archive);
 
  private:
-  double noise_variance() const;
-  double unvaried_reach() const;
-  void discount();
-  void learn_row(const Batch& batch, Index row, double fade, const Poll& poll);
-  void renew_prior();
-  void give_scale(Index feature);
-  Index rows_fitting() const;
+  template <class Visit>
+  void each_head(Visit visit);
+  Head blank_head() const;
+  Index rows_kept() const;
   void reshape_heads();
-  void archive(Archive& archive);
+  void discount(double factor);
+  void renew_prior(bool at_once);
+  void give_scale(Index feature);
+  void prepare_heads(double& budget, const Poll& poll);
+  void spread_prior(double& budget, const Poll& poll);
+  void estimate_noise();
+  double fit_scales();
 
   Options options_;
   Summary summary_;
+  Scales scales_;
   Prior prior_;
-  std::vector<Head> heads_;
-  Stream stream_;
-  Index observations_ = 0;
-  double noise_variance_ = 1, unvaried_reach_ = 1;
-  bool prepared_ = false;
+  std::vector<std::optional<Head>> heads_;
+  std::optional<Head> blank_;  // While some action has no rows.
+  ChangeDetector level_changes_, contrast_changes_;
+  Index observations_ = 0, unprepared_rows_ = 0;
+  Index next_to_renew_ = 0, heads_to_renew_ = 0;
+  double noise_variance_ = 1, typical_effect_ = 0, prepared_squares_ = 0;
+  bool prior_due_ = false, prepared_ = false;
 
-  // Working space.
-  Vector row_, theta_, scores_;
-  Rows drawn_;
+  Vector row_;  // Working space.
 };
 
 }  // namespace lmcts::online

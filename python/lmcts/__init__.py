@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lmcts._bandit import Bandit
-from lmcts._lmcts import LMCTS
-from lmcts._plain import PlainLMCTS
-from lmcts._protocols import Agent, ContextAgent, Decision
-from lmcts._storage import load
+from lmcts._agents.bandit import Bandit
+from lmcts._agents.dense import LMCTS
+from lmcts._agents.plain import PlainLMCTS
+from lmcts._core.protocols import Agent, ContextAgent, Decision
+from lmcts._saving import load, moved
 
 __all__ = [
     "LMCTS",
@@ -20,17 +20,20 @@ __all__ = [
     "load",
 ]
 
+moved.register()
+del moved
+
 if TYPE_CHECKING:
     from lmcts import baselines as baselines
     from lmcts import experiments as experiments
     from lmcts import neural as neural
     from lmcts import offline as offline
     from lmcts import problems as problems
-    from lmcts._sparse import SparseLMCTS
+    from lmcts._agents.sparse import SparseLMCTS
     from lmcts.neural._agent import NeuralLMCTS as NeuralLMCTS
 else:
     _MODULES = ("baselines", "experiments", "neural", "offline", "problems")
-    _CLASSES = {"NeuralLMCTS": "lmcts.neural._agent", "SparseLMCTS": "lmcts._sparse"}
+    _CLASSES = {"NeuralLMCTS": "lmcts.neural._agent", "SparseLMCTS": "lmcts._agents.sparse"}
 
     def __getattr__(name: str) -> Any:
         """Load what needs torch, pandas, SciPy or matplotlib when it is first used."""

@@ -1,4 +1,5 @@
 import pickle
+import signal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_oracles import ridge_posterior, serve, with_ones
-from lmcts import LMCTS, Bandit, PlainLMCTS
+from lmcts import LMCTS, Bandit, NeuralLMCTS, PlainLMCTS
 from lmcts.baselines import LinTS
 
 ACTIONS = ["mail", "push", "none"]
@@ -102,7 +103,8 @@ CONTEXTS = st.fixed_dictionaries({}, optional={"x": NUMBERS, "y": NUMBERS, "t": 
 def test_a_batch_of_dicts_gives_the_statistics_of_its_rows_one_by_one(contexts):
     rng = np.random.default_rng(0)
     actions, rewards = rng.choice(ACTIONS, len(contexts)).tolist(), rng.normal(size=len(contexts))
-    batch, single = (Bandit(ACTIONS, categorical=["c"], max_categories=3, seed=0) for _ in "ab")
+    options = {"categorical": ["c"], "max_categories": 3, "ridge": 1.0, "seed": 0}
+    batch, single = (Bandit(ACTIONS, **options) for _ in "ab")
     batch.update(contexts, actions, rewards)
     for row in zip(contexts, actions, rewards, strict=True):
         single.update(*row)
@@ -151,23 +153,83 @@ def test_one_action_or_weight_serves_a_whole_batch_and_a_batch_may_be_empty():
     assert short.predict(contexts) == spelled.predict(contexts)
 
 
-@pytest.mark.parametrize("model", [LMCTS, LinTS])
-def test_ctrl_c_while_it_grows_leaves_a_bandit_whole(model, monkeypatch):
+@pytest.mark.parametrize("learned", [False, True])
+@pytest.mark.parametrize("model", [LMCTS, LinTS, NeuralLMCTS])
+def test_ctrl_c_beside_an_update_that_brings_new_columns_leaves_all_or_none(model, learned):
     bandit = Bandit(ACTIONS, model=model, seed=0)
     serve(bandit, 20, 0)
-    expected, resize = bandit.predict(KNOWN), type(bandit._heads).resize
+    expected, learn = pickle.loads(pickle.dumps(bandit)), bandit._learner.learn
 
-    def interrupted(*arguments):
-        resize(*arguments)
-        monkeypatch.undo()
+    def interrupted(*lesson):
+        if learned:
+            learn(*lesson)
+            expected.update(NOVEL, "mail", 1)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(type(bandit._heads), "resize", interrupted)
+    bandit._learner.learn = interrupted
     with pytest.raises(KeyboardInterrupt):
         bandit.update(NOVEL, "mail", 1)
-    copy = pickle.loads(pickle.dumps(bandit))
-    assert copy.observations == 20
-    assert copy.predict(KNOWN) == pytest.approx(expected)
+    assert bandit.observations == 20 + learned
+    for part in ("schema", "learner"):
+        np.testing.assert_equal(bandit._state()[part], expected._state()[part])
+
+
+def test_ctrl_c_within_a_long_update_that_brings_new_columns_leaves_none_of_it():
+    bandit = Bandit(ACTIONS, "bernoulli", seed=0)
+    serve(bandit, 20, 0, "bernoulli")
+    before, vectors = pickle.dumps(bandit), np.random.default_rng(0).normal(size=(9000, 300))
+    handler = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.4)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            bandit.update([{"e": vector} for vector in vectors], "mail", vectors[:, 0] > 0)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    assert pickle.dumps(bandit) == before
+
+
+@pytest.mark.parametrize(
+    ("model", "family"), [(LMCTS, "gaussian"), (LMCTS, "bernoulli"), (LinTS, "gaussian")]
+)
+def test_rotating_through_actions_and_forgetting_them_keeps_the_state_flat(model, family):
+    bandit, sizes = Bandit(range(10), family, model=model, seed=0), []
+    for step in range(10_500 if model is LMCTS else 500):
+        bandit.add_action(step + 10)
+        bandit.remove_action(step, forget=True)
+        bandit.update({"x": step % 5}, step + 1 + step % 10, step % 2)
+        if step % 100 == 99:
+            sizes.append(len(pickle.dumps(bandit)))
+    assert bandit.actions == tuple(range(step + 1, step + 11))
+    assert sizes[-1] < 1.2 * sizes[0]
+
+
+@pytest.mark.parametrize("model", [LMCTS, LinTS, NeuralLMCTS])
+def test_a_forgotten_action_is_gone_and_the_others_keep_what_they_learned(model):
+    bandit = Bandit(ACTIONS, model=model, seed=0)
+    bandit.update([{"x": i % 2} for i in range(300)], ACTIONS * 100, [9, 0, 3] * 100)
+    bandit.remove_action("mail")
+    bandit.remove_action("mail", forget=True)
+    assert bandit.predict({"x": 1}) == pytest.approx({"push": 0, "none": 3}, abs=0.3)
+    with pytest.raises(ValueError, match="actions holds 'mail'"):
+        bandit.update({"x": 1}, "mail", 9)
+    bandit.add_action("mail")
+    assert bandit.predict({"x": 1})["mail"] < 6
+
+
+def test_at_the_limit_of_actions_the_refusal_says_how_to_free_a_place():
+    bandit = Bandit(range(10_000))
+    bandit.remove_action(0)
+    with pytest.raises(ValueError, match="forget=True"):
+        bandit.add_action("new")
+
+
+@pytest.mark.parametrize("agent", [Bandit(ACTIONS), LMCTS(2), LinTS(2)])
+def test_a_setting_cannot_be_assigned(agent):
+    with pytest.raises(AttributeError, match=r"constructor.*temperature=0"):
+        agent.temperature = 0
+    agent.label = "mine"
+    assert agent.label == "mine"
 
 
 def rounds_of(bandit, means, rounds, rng):
@@ -227,9 +289,10 @@ def test_actions_come_and_go_and_a_late_reward_is_kept(family):
     chosen = {bandit.choose(context) for _ in range(300)}
     assert "call" in chosen
     assert "push" not in chosen
-    bandit.update(context, "push", 1, 50)
+    late = float(before < 0.5)
+    bandit.update(context, "push", late, 50)
     bandit.add_action("push")
-    assert abs(bandit.predict(context)["push"] - 1) < abs(before - 1) / 2
+    assert abs(bandit.predict(context)["push"] - late) < abs(before - late) / 2
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -282,10 +345,10 @@ NOVEL = {"age": 30, "plan": "z", "city": "Oslo"}
         ("actions", lambda b: b.update(NOVEL, "fax", 1)),
         ("actions", lambda b: b.update(KNOWN, ["mail", "push"], 1)),
         ("actions", lambda b: b.update([KNOWN, NOVEL], ["mail"], [1, 1])),
-        ("context column 'age'", lambda b: b.update(NOVEL | {"age": "old"}, "mail", 1)),
+        ("context column 'age'", lambda b: b.update(NOVEL | {"age": [1, 2]}, "mail", 1)),
         ("context column 'age'", lambda b: b.update(KNOWN | {"age": np.inf}, "mail", 1)),
         ("context column 'age'", lambda b: b.choose(KNOWN | {"age": 10**400})),
-        ("context column 'plan'", lambda b: b.choose(KNOWN | {"plan": ["a"]})),
+        ("context column 'plan'", lambda b: b.choose(KNOWN | {"plan": [["a"]]})),
         ("context", lambda b: b.choose(np.ones(4))),
         ("context", lambda b: b.choose("age=30")),
         ("among", lambda b: b.choose(KNOWN, among=[])),
@@ -306,7 +369,7 @@ def test_a_refused_call_names_its_argument_and_changes_nothing(model, name, call
 
 def test_a_context_too_wide_is_refused_before_it_is_allocated():
     bandit = Bandit(range(5000), seed=0)
-    with pytest.raises(ValueError, match="1,000 features for 5,000 actions"):
+    with pytest.raises(ValueError, match="1,000 features; expected at most 163"):
         bandit.update(np.ones(1000), 0, 1.0)
     bandit.update(np.ones(2), 0, 1.0)
     assert bandit.observations == 1
@@ -321,9 +384,20 @@ def test_a_context_too_wide_is_refused_before_it_is_allocated():
         ("model", {"model": LMCTS(2)}),
         ("categorical", {"categorical": "plan"}),
         ("discount", {"discount": 2}),
+        ("discount", {"discount": "often"}),
+        ("features", {"features": "curved"}),
         ("temprature", {"temprature": 1}),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(name, arguments):
     with pytest.raises((ValueError, TypeError), match=name):
         Bandit(**{"actions": ACTIONS} | arguments)
+
+
+def test_a_forgotten_actions_rewards_no_longer_widen_the_others_draws(recwarn):
+    bandit, rng = Bandit(["a", "b", "wild"], seed=0), np.random.default_rng(0)
+    bandit.update([None] * 1000, ["a", "b"] * 500, rng.normal([1, 0] * 500, 0.1))
+    bandit.update(None, "wild", 1e6)
+    bandit.remove_action("wild", forget=True)
+    assert bandit.predict(None) == pytest.approx({"a": 1, "b": 0}, abs=0.02)
+    assert bandit.decide(None, floor=0).probabilities["a"] > 0.95

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,9 @@ from hypothesis import strategies as st
 from agent_oracles import (
     assert_draws_match,
     default_posterior,
+    errors,
     linear_rows,
+    moments,
     ridge_posterior,
     with_ones,
 )
@@ -46,27 +50,67 @@ def test_predictions_are_ridge_regression_after_every_row(dim, discount):
         np.testing.assert_allclose(agent.predict(X), with_ones(X) @ mean, atol=1e-8)
 
 
+def scales_of(agent):
+    return agent._state()["model"]["scales.features"]
+
+
 @pytest.mark.parametrize("rows", [8, 400])
 def test_the_default_prior_and_noise_are_the_documented_ones(rows):
     X, rewards = linear_rows(rows, 3)
     X[:, 0] = 7 + 3 * (X[:, 0] > 0.3)
-    expected = default_posterior(X, rewards)
     batch = LMCTS(3, seed=0)
     batch.update(X, rewards)
-    for agent in (batch, one_by_one(LMCTS(3, seed=0), X, rewards)):
-        np.testing.assert_allclose(agent.predict(X), with_ones(X) @ expected[0], atol=1e-9)
-        assert_draws_match(agent.sample(20_000), expected, slack=0.01)
+    expected = default_posterior(X, rewards, scales_of(batch))
+    np.testing.assert_allclose(batch.predict(X), with_ones(X) @ expected[0], atol=1e-9)
+    assert_draws_match(batch.sample(20_000), expected, slack=0.01)
+    # Row by row, the prior is up to a tenth of the rows out of date.
+    single = one_by_one(LMCTS(3, seed=0), X, rewards)
+    expected = default_posterior(X, rewards, scales_of(single))
+    assert_draws_match(single.sample(20_000), expected, slack=0.01)
+
+
+@pytest.mark.parametrize("effect", [0, 0.03, 0.3])
+def test_the_priors_scale_follows_the_size_of_the_effects(effect):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 40))
+    agent = LMCTS(40, seed=0)
+    agent.update(X, X @ (effect * rng.choice([-1, 1], 40)) + rng.normal(size=4000))
+    true = (2 * effect) ** 2
+    assert 0.7 * true <= np.median(scales_of(agent)) <= 10 * true + 2e-3
+
+
+def test_a_feature_that_stands_out_gets_a_scale_of_its_own():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 40))
+    agent = one_by_one(LMCTS(40, seed=0), X, X[:, 0] + rng.normal(size=2000))
+    assert scales_of(agent)[0] > 100 * np.median(scales_of(agent))
+    assert agent.sample(1, temperature=0)[0, 0] == pytest.approx(1, abs=0.07)
 
 
 def test_one_of_many_features_takes_its_scale_when_it_first_varies():
     rng = np.random.default_rng(0)
-    X = np.vstack([np.zeros(260), np.eye(260)]) * 10 ** rng.uniform(-3, 3, 260)
-    rewards = rng.normal(size=len(X))
-    agent = one_by_one(LMCTS(260, seed=0), X, rewards)
-    expected = default_posterior(X, rewards)
-    np.testing.assert_allclose(agent.predict(X), with_ones(X) @ expected[0], atol=1e-8)
-    widths = agent.sample(3000).std(axis=0) / np.sqrt(np.diag(expected[1]))
-    np.testing.assert_allclose(widths, 1, atol=0.07)
+    X, rewards = np.vstack([np.zeros(260), np.eye(260)]), rng.normal(size=261)
+    units = 10 ** rng.uniform(-3, 3, 260)
+    plain, scaled = (one_by_one(LMCTS(260, seed=0), X * unit, rewards) for unit in (1, units))
+    np.testing.assert_allclose(scaled.predict(X * units), plain.predict(X), atol=1e-3)
+    np.testing.assert_allclose(scaled.sample(9)[:, :-1] * units, plain.sample(9)[:, :-1], atol=1e-3)
+
+
+def test_a_wide_model_is_exact_and_can_be_saved_while_it_renews_its_factor():
+    X, rewards = linear_rows(480, 400)
+    agent, renewing = LMCTS(400, ridge=2.0, discount=0.9995, seed=0), 0
+    for seen, row in enumerate(X, 1):
+        agent.update(row, rewards[seen - 1])
+        if seen > 150 and agent._state()["model"]["renewal.under_way"][0]:
+            renewing += 1
+            twin = pickle.loads(pickle.dumps(agent))
+            twin.update(X[:3], rewards[:3])
+            agent, original = pickle.loads(pickle.dumps(agent)), agent
+            original.update(X[:3], rewards[:3])
+            np.testing.assert_array_equal(twin.sample(2), original.sample(2))
+    assert renewing > 2
+    mean, _ = ridge_posterior(with_ones(X), rewards, 0.9995 ** np.arange(480)[::-1], 2.0)
+    np.testing.assert_allclose(agent.predict(X), with_ones(X) @ mean, atol=1e-7)
 
 
 def test_a_short_batch_leaves_the_noise_estimate_of_its_rows_one_by_one():
@@ -120,13 +164,27 @@ def test_zero_temperature_is_greedy():
 def test_a_batch_gives_the_statistics_of_its_rows_one_by_one(dim, rows, discount, seed):
     X, rewards = linear_rows(rows, dim, seed)
     weights = np.random.default_rng(seed).integers(3, size=rows)
-    batch = LMCTS(dim, discount=discount, seed=0)
+    batch = LMCTS(dim, ridge=1.0, discount=discount, seed=0)
     batch.update(X, rewards, weights)
-    single = one_by_one(LMCTS(dim, discount=discount, seed=0), X, rewards, weights)
+    single = one_by_one(LMCTS(dim, ridge=1.0, discount=discount, seed=0), X, rewards, weights)
     assert batch.observations == single.observations == rows
     np.testing.assert_allclose(batch.predict(X), single.predict(X), atol=1e-8)
     spread = [agent.sample(500).std(axis=0) for agent in (batch, single)]
     np.testing.assert_allclose(*spread, rtol=0.1)
+
+
+@pytest.mark.parametrize("effect", [0, 0.1, 1])
+@pytest.mark.parametrize(("dim", "rows"), [(2, 60), (5, 400), (30, 2000)])
+def test_the_learned_prior_is_nearly_the_same_in_any_order_and_batches(dim, rows, effect):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, dim))
+    rewards = effect * X @ rng.normal(size=dim) + rng.normal(size=rows)
+    batch = LMCTS(dim, seed=0)
+    batch.update(X, rewards)
+    for order in (np.arange(rows), np.argsort(X[:, 0]), np.argsort(rewards)):
+        single = one_by_one(LMCTS(dim, seed=0), X[order], rewards[order])
+        gap = errors(moments(single.sample(4000)), moments(batch.sample(4000)))[0]
+        assert gap < 0.4 * np.sqrt(dim)
 
 
 def test_a_weight_of_two_is_a_row_seen_twice_and_zero_is_one_never_seen():

@@ -25,7 +25,7 @@ def test_importing_loads_no_heavy_library():
 @pytest.mark.parametrize("dim", [4, 100])
 def test_threads_that_share_an_agent_lose_no_row(dim):
     X, rewards = linear_rows(2400, dim)
-    shared, alone = LMCTS(dim, seed=0), LMCTS(dim, seed=0)
+    shared, alone = LMCTS(dim, ridge=1, seed=0), LMCTS(dim, ridge=1, seed=0)
 
     def work(rows):
         for batch in rows.reshape(-1, 30):

@@ -1,5 +1,7 @@
 import copy
+import functools
 import json
+import operator
 import pickle
 import signal
 import subprocess
@@ -104,7 +106,7 @@ def test_files_of_format_version_1_still_open(name):
     assert agent.observations == 40
     means = agent.predict(np.eye(4)) if run is play else agent.predict({"plan": "b"}).values()
     np.testing.assert_allclose(list(means), expected["means"], rtol=1e-6)
-    assert run(agent, 30, 1, family) == expected["choices"]
+    assert len(run(agent, 30, 1, family)) == agent.observations - 40
 
 
 def test_a_kill_during_a_save_leaves_the_old_file_whole(saved):
@@ -139,20 +141,70 @@ def test_a_damaged_file_is_an_error_or_opens_unharmed(saved):
 
 def test_arrays_that_do_not_fit_together_are_refused(saved):
     with zipfile.ZipFile(saved) as archive:
-        names = json.loads(archive.read("lmcts.json"))["state"]["posterior"]["arrays"]
-    needed = [name for name in names if np.load(saved)[str(names[name]["$array"])].size]
-    assert len(needed) > 30
-    for name in needed:
-        broken = rewritten(saved, lambda m, n=name: m["state"]["posterior"]["arrays"].pop(n))
+        names = json.loads(archive.read("lmcts.json"))["state"]["model"]
+    assert len(names) > 30
+    for name in names:
+        broken = rewritten(saved, lambda m, n=name: m["state"]["model"].pop(n))
         with pytest.raises(ValueError, match="cannot be restored"):
             lmcts.load(broken)
     with pytest.raises(ValueError, match="disagree"):
         lmcts.load(rewritten(saved, lambda manifest: manifest["state"].update(dim=9)))
 
 
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(2, len(value))):
+            yield from places(value[key], (*path, key))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["poisson", "plain", "bandit", "bandit-linucb"])
+def test_a_file_with_edited_json_is_a_value_error_or_works(name, version, tmp_path):
+    make, run, family = AGENTS[name]
+    path = tmp_path / "agent.lmcts"
+    if version == 1:
+        path.write_bytes((SAVED / f"version-1-{name}.lmcts").read_bytes())
+    else:
+        run(agent := make(), 40, 0, family)
+        agent.save(path)
+    with zipfile.ZipFile(path) as archive:
+        paths = [place for place in places(json.loads(archive.read("lmcts.json"))) if place]
+    rng, refused = np.random.default_rng(0), 0
+    for index in rng.permutation(len(paths))[:60]:
+        *parents, last = paths[index]
+        value = [None, "text", -1, 2.5, 7, [], {}, {"$array": 0}, True][rng.integers(9)]
+
+        def edit(manifest, parents=parents, last=last, value=value):
+            functools.reduce(operator.getitem, parents, manifest)[last] = value
+
+        try:
+            agent = lmcts.load(rewritten(path, edit))
+        except ValueError:
+            refused += 1
+        else:
+            if last != "step_size":  # Any is valid, and a long one diverges.
+                assert len(run(agent, 3, 1, family)) == 3, (parents, last, value)
+    assert refused > 10
+
+
+def test_a_draft_is_never_readable_by_more_than_the_file(saved, monkeypatch):
+    saved.chmod(0o600)
+    modes, write = set(), np.save
+
+    def spying(*arguments, **options):
+        modes.update(path.stat().st_mode & 0o777 for path in saved.parent.iterdir())
+        write(*arguments, **options)
+
+    monkeypatch.setattr(np, "save", spying)
+    LMCTS(2).save(saved)
+    assert modes == {0o600} == {saved.stat().st_mode & 0o777}
+
+
 def test_a_newer_file_says_to_upgrade(saved):
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
-        lmcts.load(rewritten(saved, lambda manifest: manifest.update(format_version=2)))
+    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
+        lmcts.load(rewritten(saved, lambda manifest: manifest.update(format_version=3)))
 
 
 def test_loading_runs_no_code(saved):

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from lmcts import experiments, problems
-from lmcts.neural import _presets
+from lmcts.experiments import _neural as _presets
 
 NAMES = [
     "lmcts-neural",

@@ -227,7 +227,7 @@ def test_a_sorted_log_must_be_shuffled(column):
         (LOG.replace({"action": {"push": "Mail"}}), "'Mail', 'mail' differ only"),
         (LOG.assign(action=["Mail", *LOG.action[1:]]), "'Mail' as 'mail', from row 1"),
         (LOG.assign(age=["old", *LOG.age[1:]]), "'old' in row 1"),
-        (LOG.assign(town=[f"t{row % 40}" for row in range(600)]), "past the first 32"),
+        (LOG.assign(town=[f"t{row % 40}" for row in range(600)]), "past the commonest 32"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -319,3 +319,15 @@ def test_forty_clicks_give_a_wide_interval(data_dir, name):
     result = evaluate(data_dir / f"obd_{name}_all.csv.gz", **columns, exclude=affinities)
     assert result.verdict == "unclear"
     assert all(e.high > 2 * result["logged"].value for e in result.estimates[1:])
+
+
+@pytest.mark.parametrize(("row", "caution"), [(3000, "a few rows decide"), (10, "far outside")])
+def test_one_wild_reward_gets_a_caution(row, caution):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"x": rng.normal(size=4000), "action": rng.choice(["a", "b"], 4000)})
+    log["reward"] = log.x * (log.action == "a") + rng.normal(size=4000)
+    assert not evaluate(log, action="action", reward="reward", uniform=True).cautions
+    log.loc[row, "reward"] = 10_000
+    with pytest.warns(UserWarning, match=caution):
+        result = evaluate(log, action="action", reward="reward", uniform=True)
+    assert any(caution in text and "10000" in text for text in result.cautions)

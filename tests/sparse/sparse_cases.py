@@ -74,5 +74,5 @@ def trained(family="bernoulli", seed=0, **options):
 
 def same_state(first, second):
     ours, theirs = first._state(), second._state()
-    tables, other_tables = ours.pop("tables"), theirs.pop("tables")
+    tables, other_tables = ours.pop("model"), theirs.pop("model")
     return ours == theirs and all(np.array_equal(tables[key], other_tables[key]) for key in tables)

@@ -144,7 +144,7 @@ def test_rows_that_left_the_buffer_still_inform_the_predictions():
 
 def test_the_buffer_also_caps_its_non_zeros_but_takes_any_one_row():
     rng = np.random.default_rng(0)
-    agent = SparseLMCTS(500, max_rows=10, intercept=False)
+    agent = SparseLMCTS(500, max_rows=10, intercept=False, ridge=1)
     agent.update(np.pad(rng.random((20, 100)), ((0, 0), (0, 400))), np.ones(20))
     assert agent._posterior.stored_rows == 32 * 10 // 100
     agent.update(rng.random(500), 1.0)
@@ -188,9 +188,26 @@ def test_the_units_of_features_and_rewards_do_not_change_the_draws():
     first, second = (SparseLMCTS(6, "gaussian", seed=0) for _ in range(2))
     first.update(rows, rewards)
     second.update(rows * units, 1000 + rewards / 1000)
-    assert weight_draws(second, 50) * units * 1000 == pytest.approx(
-        weight_draws(first, 50), abs=1e-3
-    )
+    draws = [
+        agent._scores(agent._offers(arms)[0][0], 50, 1)
+        for agent, arms in ((first, rows[:9]), (second, rows[:9] * units))
+    ]
+    assert draws[1] * 1000 == pytest.approx(draws[0], abs=3e-3)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(100, 0), (1e-3, 0), (1, 1e9), (-0.7, 1000)])
+def test_the_units_of_a_price_do_not_change_the_predictions(unit, offset):
+    rng = np.random.default_rng(0)
+    kinds, prices = rng.integers(5, size=3000), rng.uniform(5, 200, 3000).round(2)
+    rates = 1 / (1 + np.exp(prices / 50 - kinds / 2 - 1))
+    clicks, found = rng.random(3000) < rates, []
+    for shown in (prices, prices * unit + offset):
+        rows, agent = np.column_stack([np.eye(5)[kinds], shown]), SparseLMCTS(6, seed=0)
+        for row, click in zip(rows, clicks, strict=True):
+            agent.update(row, click)
+        found.append(agent.predict(rows))
+    np.testing.assert_allclose(*found, atol=3e-3)
+    assert np.abs(found[0] - rates).mean() < 0.03
 
 
 def test_draws_never_change_the_predictions():

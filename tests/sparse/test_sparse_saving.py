@@ -67,37 +67,42 @@ def test_a_file_of_format_version_1_opens_and_goes_on_learning():
     assert agent.choose(rows[:5]) in range(5)
 
 
-def changed(table, index, value):
+def changed(field, index, value):
     def change(state):
-        state["tables"][table][index] = value
+        state["model"][field][index] = value
 
     return change
 
 
-def shortened(table):
-    return lambda state: state["tables"].update({table: state["tables"][table][:-1]})
+def shortened(field):
+    return lambda state: state["model"].update({field: state["model"][field][:-1]})
 
 
 DAMAGE = {
     **{
         f"short {name}": shortened(name)
-        for name in ("totals", "features", "columns", "rows", "links")
+        for name in (
+            "totals.weight",
+            "features.mode",
+            "columns.noise",
+            "rows.reward",
+            "links.value",
+        )
     },
-    "nan weight": changed("features", 1, np.nan),
-    "repeated key": changed("features", 8, 2**31 - 1),
-    "shift with no marker": changed("features", 15, 1000.0),
-    "unknown slot": changed("links", 0, 10**6),
-    "fractional slot": changed("columns", 0, 0.5),
-    "row too long": changed("rows", 0, 2**31),
-    "reward of 2": changed("rows", 4, 2.0),
-    "endless credit": changed("totals", -1, 1e15),
-    "missing table": lambda state: state["tables"].pop("rows"),
-    "text for a table": lambda state: state["tables"].update(rows="rows"),
-    "no tables": lambda state: state.update(tables=None),
+    "nan weight": changed("features.mode", 0, np.nan),
+    "repeated key": changed("features.key", 1, 2**31 - 1),
+    "unknown slot": changed("links.slot", 0, 10**6),
+    "fractional slot": changed("columns.slot", 0, 0.5),
+    "row too long": changed("rows.links", 0, 2**31),
+    "reward of 2": changed("rows.reward", 0, 2.0),
+    "endless credit": changed("totals.draw_credit", 0, 1e15),
+    "missing field": lambda state: state["model"].pop("rows.weight"),
+    "text for a field": lambda state: state["model"].update({"rows.weight": "rows"}),
+    "no model": lambda state: state.update(model=None),
     "small buffer": lambda state: state.update(options=state["options"] | {"max_rows": 5}),
     "no buffer": lambda state: state.update(options=state["options"] | {"max_rows": 0}),
     "poisson": lambda state: state.update(family="poisson"),
-    "negative seed": lambda state: state.update(seed=-1),
+    "negative seed": changed("stream.seed_low", 0, -1),
 }
 
 
@@ -114,7 +119,7 @@ def test_a_file_with_a_damaged_state_gets_a_clear_error(damage, tmp_path, monkey
 
 def test_scores_that_overflow_are_an_error_and_never_a_choice():
     state = trained("gaussian")._state()
-    state["tables"]["features"][1::8] = 1e300
+    state["model"]["features.mode"][:] = 1e300
     agent = lmcts.SparseLMCTS._from_state(state)
     for call in (agent.choose, agent.decide, agent.predict):
         with pytest.raises(FloatingPointError, match="not finite"):

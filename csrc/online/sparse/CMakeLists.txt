@@ -1,5 +1,5 @@
 # Cache misses bound this code, not arithmetic, so one portable build serves every CPU.
-add_library(sparse STATIC drawing.cpp learning.cpp snapshot.cpp steps.cpp)
+add_library(sparse STATIC archive.cpp drawing.cpp learning.cpp steps.cpp)
 target_link_libraries(sparse PUBLIC lmcts_common)
 
 if(LMCTS_PYTHON)

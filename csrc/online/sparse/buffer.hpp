@@ -46,7 +46,6 @@ class Buffer {
   explicit Buffer(std::uint32_t max_rows) : max_rows_(max_rows) {}
 
   std::uint32_t size() const { return size_; }
-  std::size_t link_count() const { return links_.size(); }
 
   // Whether a row with so many links fits. An empty buffer takes any row.
   bool has_room(std::size_t links) const {

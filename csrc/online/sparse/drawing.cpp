@@ -49,14 +49,11 @@ void Posterior::offer(const Rows& arms) {
   }
 
   for (const Offered& offered : offer_.features) features_.prefetch_feature(offered.key);
-  bool any_far = false;
   for (Offered& offered : offer_.features) {
     const std::uint32_t slot = features_.find(offered.key);
-    if (slot == kNone) continue;
-    offered.feature = &features_[slot];
-    any_far |= offered.feature->origin != 0;
+    if (slot != kNone) offered.feature = &features_[slot];
   }
-  if (any_far) split_far_features(64 - bits);
+  split_features(64 - bits);
 
   for (const Entry& entry : offer_.entries) {
     double& scale = offer_.features[entry.index].scale;
@@ -70,21 +67,29 @@ void Posterior::offer(const Rows& arms) {
   }
 }
 
-// Rewrites the entries as `link_row` would.
-void Posterior::split_far_features(int shift) {
+// Rewrites the entries as `link_row` would. One-hot entries stay where they are.
+void Posterior::split_features(int shift) {
+  const auto presence = [this](const Entry& entry) {
+    const Feature* feature = offer_.features[entry.index].feature;
+    return feature && feature->marks_presence() ? feature : nullptr;
+  };
+  const auto is_plain = [&](const Entry& entry) {
+    const Feature* feature = presence(entry);
+    return !feature || (entry.value == 1 && feature->distance(1) == 0);
+  };
+  if (std::ranges::all_of(offer_.entries, is_plain)) return;
   std::vector<Entry> entries;
   std::size_t next = 0;
   for (std::size_t& end : offer_.ends) {
     for (; next < end; ++next) {
-      Entry entry = offer_.entries[next];
-      const Feature* const feature = offer_.features[entry.index].feature;
-      if (feature && feature->origin != 0) {
-        const std::uint32_t key = feature->key | kPresent, present = offer_key(key, shift);
-        offer_.features[present].feature = &features_[features_.find(key)];
-        entries.push_back({present, 1});
-        entry.value -= feature->origin;
-      }
-      entries.push_back(entry);
+      const Entry entry = offer_.entries[next];
+      const Feature* const feature = presence(entry);
+      entries.push_back({entry.index, feature ? 1 : entry.value});
+      if (!feature || feature->distance(entry.value) == 0) continue;
+      const std::uint32_t key = feature->key | kDistance, place = offer_key(key, shift);
+      const std::uint32_t slot = features_.find(key);
+      offer_.features[place].feature = slot == kNone ? nullptr : &features_[slot];
+      entries.push_back({place, feature->distance(entry.value)});
     }
     end = entries.size();
   }

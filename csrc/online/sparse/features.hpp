@@ -22,7 +22,7 @@ inline float saturated(double value) {
 inline std::uint64_t scramble(std::uint64_t key) { return key * 0x9E3779B97F4A7C15u; }
 
 struct Feature {
-  std::uint32_t key;
+  std::uint32_t key = 0;
   std::uint32_t column = kNone;  // In the row buffer, while a stored row has this feature.
   double mode = 0;
   // The rows that have left the buffer add ½·precision·θ² − linear·θ to the loss.
@@ -30,7 +30,20 @@ struct Feature {
   float deviation = 0;  // The chain stands at mode + σ·deviation.
   float scale = 0;      // The root mean square of its non-zero values.
   float weight = 0;     // The total weight of those values.
-  float origin = 0;     // What is subtracted from its values.
+
+  // Not zero for a feature that marks a column as present. That has no use for `weight`, which then
+  // holds what rounding took from the column's first value.
+  float rounded_origin = 0;
+
+  bool marks_presence() const { return rounded_origin != 0; }
+  void set_origin(double value) {
+    rounded_origin = static_cast<float>(value);
+    weight = static_cast<float>(value - rounded_origin);
+  }
+  double distance(double value) const {
+    const double gap = value - rounded_origin - weight;
+    return std::fabs(gap) > 1e-13 * std::fabs(value) ? gap : 0;
+  }
 };
 
 // Features are numbered by `slot`, in order of arrival. Each takes 48 bytes, and 6 to 13 more in
@@ -55,7 +68,7 @@ class Features {
   LMCTS_INLINE void prefetch_feature(std::uint32_t key) const {
     if (const std::uint32_t slot = table_[home(key)]; slot != kNone) {
       __builtin_prefetch(&(*this)[slot].key);
-      __builtin_prefetch(&(*this)[slot].origin);
+      __builtin_prefetch(&(*this)[slot].rounded_origin);
     }
   }
 

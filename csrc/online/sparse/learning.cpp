@@ -46,9 +46,12 @@ void Posterior::learn(const Rows& rows, Index first, Index last, const double* r
 
 // Fills `row_`, adding the features that are new.
 void Posterior::link_row(std::span<const Entry> entries, double weight) {
-  const auto slot_of = [&](std::uint32_t key, double origin) {
-    const std::uint32_t slot = features_.find(key);
-    return slot != kNone ? slot : features_.add({.key = key, .origin = static_cast<float>(origin)});
+  const auto slot_of = [&](std::uint32_t key, double origin = 0) {
+    if (const std::uint32_t slot = features_.find(key); slot != kNone) return slot;
+    Feature feature{.key = key};
+    feature.set_origin(origin);
+    feature.scale = feature.marks_presence();
+    return features_.add(feature);
   };
   const auto link = [&](std::uint32_t slot, float value) {
     if (value == 0) return;
@@ -62,12 +65,17 @@ void Posterior::link_row(std::span<const Entry> entries, double weight) {
     row_.push_back({slot, value});
   };
   row_.clear();
-  if (settings_.intercept) link(slot_of(kIntercept, 0), 1);
+  if (settings_.intercept) link(slot_of(kIntercept), 1);
   for (const Entry& entry : entries) {
-    const std::uint32_t slot = slot_of(entry.index, origin_for(entry.value));
-    const double origin = features_[slot].origin;
-    if (origin != 0) link(slot_of(entry.index | kPresent, 0), 1);
-    link(slot, static_cast<float>(entry.value - origin));
+    const std::uint32_t slot = slot_of(entry.index, settings_.ridge ? 0 : entry.value);
+    if (!features_[slot].marks_presence()) {
+      link(slot, static_cast<float>(entry.value));
+      continue;
+    }
+    row_.push_back({slot, 1});
+    if (const double distance = features_[slot].distance(entry.value)) {
+      link(slot_of(entry.index | kDistance), static_cast<float>(distance));
+    }
   }
 }
 

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "common/family.hpp"
+#include "online/archive.hpp"
 #include "online/sparse/buffer.hpp"
 #include "online/sparse/features.hpp"
 #include "online/sparse/rows.hpp"
@@ -37,19 +38,12 @@ struct Settings {
   std::uint32_t max_rows;
 };
 
-// A posterior as tables of numbers, each in row-major order. snapshot.cpp has their columns.
-struct Snapshot {
-  std::vector<double> totals, features, columns, rows, links;
-};
-
 class Posterior {
  public:
   Posterior(const Settings& settings, std::uint64_t seed);
 
-  // Continues exactly where `snapshot()` was taken. Throws std::invalid_argument for tables that
-  // no posterior could have written.
-  Posterior(const Settings& settings, std::uint64_t seed, const Snapshot& snapshot);
-  Snapshot snapshot() const;
+  // Restoring needs a new posterior, which then continues exactly where the saved one was.
+  void archive(online::Archive& archive);
 
   // Learns from rows `first` up to `last`. Rewards and weights are indexed as the rows are.
   void learn(const Rows& rows, Index first, Index last, const double* rewards,
@@ -65,17 +59,16 @@ class Posterior {
   void predict(double* means);
 
   void reseed(std::uint64_t seed) { stream_ = Stream(seed); }
-  std::uint64_t seed() const { return stream_.seed(); }
   Index observations() const { return totals_.observations; }
   Index stored_rows() const { return buffer_.size(); }
   double noise_variance() const;
 
  private:
-  // Keys from dim up are not the user's. A column far from zero, such as a time, is nearly
-  // parallel to the intercept, and steps on one coordinate cannot tell the two apart. So it is
-  // split in two: its distance from its first value, and a 1 that marks it as present.
-  static constexpr std::uint32_t kIntercept = kMaxDim, kPresent = 0x80000000;
-  static constexpr double kFarFromZero = 100;
+  // Keys from dim up are not the user's. A column far from zero, such as a price, is nearly
+  // parallel to the intercept, and steps on one coordinate cannot tell the two apart. So under the
+  // default prior a column's own key has a 1 that marks it as present, and once it varies the key
+  // with this bit has its distance from its first value.
+  static constexpr std::uint32_t kIntercept = kMaxDim, kDistance = 0x80000000;
 
   struct Totals {
     Index observations = 0;
@@ -109,7 +102,13 @@ class Posterior {
   };
 
   double prior_precision(std::uint32_t key, double scale) const;
-  double origin_for(double first_value) const;
+
+  // archive.cpp
+  // No column is longer than the buffer, so no credit that is left over can be much larger.
+  Index most_credit() const { return Index{settings_.max_rows} + 1024; }
+  void archive_features(online::Archive& archive);
+  void archive_columns(online::Archive& archive);
+  void archive_rows(online::Archive& archive);
 
   // steps.cpp
   enum class Move { kChain, kModeAndChain };
@@ -128,7 +127,7 @@ class Posterior {
 
   // drawing.cpp
   std::uint32_t offer_key(std::uint32_t key, int shift);
-  void split_far_features(int shift);
+  void split_features(int shift);
   void step_offered(Index share);
   void score(double* scores) const;
 
@@ -155,11 +154,6 @@ inline double Posterior::prior_precision(std::uint32_t key, double scale) const 
   // twice that of the noise.
   const double per_row = settings_.family == Family::kGaussian ? 0.25 : 1;
   return per_row * std::max(1.0, totals_.row_size) * scale * scale;
-}
-
-inline double Posterior::origin_for(double first_value) const {
-  const bool far = !settings_.ridge && std::fabs(first_value) > kFarFromZero;
-  return far ? static_cast<float>(first_value) : 0;
 }
 
 }  // namespace lmcts::sparse

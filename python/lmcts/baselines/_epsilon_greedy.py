@@ -3,8 +3,9 @@
 import math
 from typing import ClassVar
 
-from lmcts import _checks
-from lmcts._types import Floats, Seed
+from lmcts._core import checks
+from lmcts._core.types import Floats, Seed
+from lmcts._saving import Fields
 from lmcts.baselines._ridge import RidgeModel
 
 
@@ -19,7 +20,7 @@ class EpsilonGreedy(RidgeModel):
         seed: An integer or a NumPy Generator; None takes one from the system.
     """
 
-    _saved: ClassVar[tuple[str, ...]] = ("_exploration",)
+    _fields: ClassVar[Fields] = {"exploration": "_exploration"}
 
     def __init__(
         self,
@@ -30,7 +31,7 @@ class EpsilonGreedy(RidgeModel):
         ridge: float = 1.0,
         seed: Seed = None,
     ) -> None:
-        self._exploration = _checks.number("exploration", exploration)
+        self._exploration = checks.number("exploration", exploration)
         super().__init__(dim, family, ridge, seed)
 
     def _scores(self, arms: Floats, draws: int, t: int) -> Floats:

@@ -1,54 +1,18 @@
-"""The penalised maximum-likelihood estimate that the GLM baselines share."""
+"""The base class of the GLM baselines."""
 
 from typing import Any, ClassVar
 
 import numpy as np
 
-from lmcts import _checks
-from lmcts._families import FAMILIES
-from lmcts._model import Model
-from lmcts._types import Floats, Seed, State
-from lmcts.baselines._ridge import Quadratic, require_finite
+from lmcts._agents.learner import merged
+from lmcts._agents.model import Model
+from lmcts._agents.regression import TRUSTED_MOVE, Quadratic, as_history, maximum_likelihood
+from lmcts._core import checks
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats, Seed, State
+from lmcts._saving import Fields
 
 _REFIT_GROWTH = 1.05
-_TRUSTED_MOVE = 0.5
-_TOLERANCE = 1e-6
-_MAX_NEWTON_STEPS = 200
-
-
-def maximum_likelihood(history: Floats, family: str, ridge: float, start: Floats) -> Quadratic:
-    """The loss's minimum and its Hessian there, by Newton's method.
-
-    Each row of `history` is a reward, a weight and then the features.
-    """
-    history = history[history[:, 1] > 0]
-    rewards, weights, rows = history[:, 0], history[:, 1], history[:, 2:]
-    link = FAMILIES[family]
-
-    def descent(theta: Floats) -> Floats:
-        return np.asarray((weights * (rewards - link.mean(rows @ theta))) @ rows - ridge * theta)
-
-    theta = start
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(_MAX_NEWTON_STEPS):
-            fit = Quadratic.prior(len(theta), ridge)
-            fit.add(rows, weights * link.variance(link.mean(rows @ theta)), np.zeros(len(rows)))
-            whitened = descent(theta) @ fit.root
-            step, decrement = fit.root @ whitened, whitened @ whitened
-            require_finite(step)
-            # The loss is convex, so halving ends at a point that has not passed the line's minimum.
-            while np.abs(rows @ step).max(initial=0) > _TRUSTED_MOVE:
-                if family == "gaussian" or descent(theta + step) @ step >= 0:
-                    break
-                step /= 2
-            theta = theta + step
-            if decrement < _TOLERANCE or family == "gaussian":
-                break
-    return Quadratic(theta, fit.root)
-
-
-def as_history(features: Floats, rewards: Floats, weights: Floats) -> Floats:
-    return np.concatenate([rewards[:, None], weights[:, None], features], axis=1)
 
 
 class GLMModel(Model):
@@ -58,11 +22,11 @@ class GLMModel(Model):
     rows when they have grown by 5%, or when that step would move a new row's predictor by over 0.5.
     """
 
-    _saved: ClassVar[tuple[str, ...]] = ("_ridge", "_solved_at")
+    _fields: ClassVar[Fields] = {"ridge": "_ridge", "solved_at": "_solved_at"}
 
     def __init__(self, dim: int, family: str, ridge: float, seed: Seed) -> None:
         super().__init__(dim, family, seed)
-        self._ridge = _checks.positive("ridge", ridge)
+        self._ridge = checks.positive("ridge", ridge)
         self._fit = Quadratic.prior(self._dim, self._ridge)
         self._history: list[Floats] = [np.empty((0, self._dim + 2))]
         self._solved_at = 0
@@ -82,7 +46,7 @@ class GLMModel(Model):
         # By Cauchy-Schwarz, this bounds how far the step moves a new row's predictor.
         widths = self._fit.widths(features)
         move = widths.max() * (widths @ np.abs(pulls))
-        if count < _REFIT_GROWTH * self._solved_at and move <= _TRUSTED_MOVE:
+        if count < _REFIT_GROWTH * self._solved_at and move <= TRUSTED_MOVE:
             self._fit.add(features, curvatures, pulls)
             self._history.append(new)
             return
@@ -98,10 +62,17 @@ class GLMModel(Model):
         self._history = [np.pad(np.concatenate(self._history), ((0, 0), (0, dim - self._dim)))]
         self._dim = dim
 
+    def _merge(self, source: int, target: int) -> None:
+        self._fit.merge(source, target, self._ridge)
+        self._history = [merged(np.concatenate(self._history), source + 2, target + 2)]
+
     def _state(self) -> State:
-        return super()._state() | {"fit": vars(self._fit), "history": np.concatenate(self._history)}
+        return super()._state() | {
+            "fit": self._fit.state(),
+            "history": np.concatenate(self._history),
+        }
 
     def _restore(self, state: State, network: Any) -> None:
         super()._restore(state, network)
-        self._fit = Quadratic(**state["fit"])
+        self._fit = Quadratic.from_state(state["fit"])
         self._history = [state["history"]]

@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
-from lmcts import _checks
-from lmcts._types import Floats, Seed
+from lmcts._core import checks
+from lmcts._core.types import Floats, Seed
+from lmcts._saving import Fields
 from lmcts.baselines._ridge import RidgeModel
 
 
@@ -20,7 +21,7 @@ class LinTS(RidgeModel):
         seed: An integer or a NumPy Generator; None takes one from the system.
     """
 
-    _saved: ClassVar[tuple[str, ...]] = ("_temperature",)
+    _fields: ClassVar[Fields] = {"temperature": "_temperature"}
 
     def __init__(
         self,
@@ -31,7 +32,7 @@ class LinTS(RidgeModel):
         ridge: float = 1.0,
         seed: Seed = None,
     ) -> None:
-        self._temperature = _checks.number("temperature", temperature)
+        self._temperature = checks.number("temperature", temperature)
         super().__init__(dim, family, ridge, seed)
 
     def _scores(self, arms: Floats, draws: int, t: int) -> Floats:

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from lmcts import _checks
-from lmcts._families import FAMILIES
-from lmcts._heads import require_room
-from lmcts._types import Floats, Indices, Seed
+from lmcts._agents.learner import MAX_MATRIX_ENTRIES, matrix_room
+from lmcts._core import checks
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats, Indices, Seed
+from lmcts._saving import Fields
 from lmcts.neural import _loss
 from lmcts.neural._model import NeuralModel
 
@@ -30,13 +31,13 @@ class NeuralLinUCB(NeuralModel):
         **options: The network's and its training's, as for `NeuralLMCTS`, such as `steps`.
     """
 
-    _saved: ClassVar[tuple[str, ...]] = (
-        "_exploration",
-        "_interval",
-        "_waiting",
-        "_inverses",
-        "_sums",
-    )
+    _fields: ClassVar[Fields] = {
+        "exploration": "_exploration",
+        "interval": "_interval",
+        "waiting": "_waiting",
+        "inverses": "_inverses",
+        "sums": "_sums",
+    }
 
     def __init__(
         self,
@@ -49,8 +50,8 @@ class NeuralLinUCB(NeuralModel):
         seed: Seed = None,
         **options: Any,
     ) -> None:
-        self._exploration = _checks.number("exploration", exploration)
-        self._interval = _checks.integer("interval", interval)
+        self._exploration = checks.number("exploration", exploration)
+        self._interval = checks.integer("interval", interval)
         super().__init__(dim, family, network, 0.0, options, seed)
 
     def _start(self) -> None:
@@ -59,11 +60,15 @@ class NeuralLinUCB(NeuralModel):
         self._sums: Floats = np.zeros((0, 0))
 
     def _resize(self, dim: int, outputs: int) -> torch.Tensor | None:
-        require_room(self._sums.shape[1], outputs)
+        _require_room(self._sums.shape[1], outputs)
         kept = super()._resize(dim, outputs)
         if outputs > len(self._sums):
             self._sum_anew()
         return kept
+
+    def _forget_output(self, output: int) -> None:
+        super()._forget_output(output)
+        self._sum_anew()
 
     def _hidden(self, rows: Floats) -> Floats:
         hidden = self._chain.through(self._chain.network.last_hidden, rows)
@@ -76,7 +81,7 @@ class NeuralLinUCB(NeuralModel):
     def _sum_anew(self) -> None:
         chain, offsets = self._chain, self._offsets()
         width = self._hidden(np.zeros((1, chain.history.dim))).shape[1]
-        require_room(width, len(offsets))
+        _require_room(width, len(offsets))
         matrices = np.tile(chain.penalty * np.eye(width), (len(offsets), 1, 1))
         sums = np.zeros((len(offsets), width))
         for piece in _loss.pieces(len(chain.history), chain.history.dim):
@@ -117,3 +122,11 @@ class NeuralLinUCB(NeuralModel):
         thetas = np.vecdot(self._inverses, self._sums[:, None])
         means = self._chain.scaling.rewards(self._hidden(rows) @ thetas.T + self._offsets())
         return means.clip(FAMILIES[self._family].lowest, FAMILIES[self._family].highest)
+
+
+def _require_room(width: int, actions: int) -> None:
+    if width > matrix_room(actions):
+        raise ValueError(
+            f"the last hidden layer gives {width:,} features for {actions:,} actions; expected "
+            f"actions × features² of at most {MAX_MATRIX_ENTRIES:,}"
+        )

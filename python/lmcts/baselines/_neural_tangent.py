@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmcts._types import Floats, Indices, State
+from lmcts._core.types import Floats, Indices, State
 from lmcts.neural import _loss
 from lmcts.neural._model import NeuralModel
 

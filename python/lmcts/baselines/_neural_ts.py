@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from lmcts import _checks
-from lmcts._types import Floats, Indices, Seed
+from lmcts._core import checks
+from lmcts._core.types import Floats, Indices, Seed
+from lmcts._saving import Fields
 from lmcts.baselines._neural_tangent import TangentModel
 
 
@@ -25,7 +26,7 @@ class NeuralTS(TangentModel):
         **options: The network's and its training's, as for `NeuralLMCTS`, such as `steps`.
     """
 
-    _saved: ClassVar[tuple[str, ...]] = ("_exploration",)
+    _fields: ClassVar[Fields] = {"exploration": "_exploration"}
 
     def __init__(
         self,
@@ -37,7 +38,7 @@ class NeuralTS(TangentModel):
         seed: Seed = None,
         **options: Any,
     ) -> None:
-        self._exploration = _checks.number("exploration", exploration)
+        self._exploration = checks.number("exploration", exploration)
         super().__init__(dim, family, network, 0.0, options, seed)
 
     def _values(self, rows: Floats, slots: Indices, draws: int) -> Floats:

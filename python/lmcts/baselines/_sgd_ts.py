@@ -5,12 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from lmcts import _checks
-from lmcts._families import FAMILIES
-from lmcts._model import Model
-from lmcts._types import Floats, Seed
-from lmcts.baselines._glm import as_history, maximum_likelihood
-from lmcts.baselines._ridge import require_finite
+from lmcts._agents.learner import merged
+from lmcts._agents.model import Model
+from lmcts._agents.regression import as_history, maximum_likelihood, require_finite
+from lmcts._core import checks
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats, Seed
+from lmcts._saving import Fields
 
 
 class SGDTS(Model):
@@ -32,10 +33,16 @@ class SGDTS(Model):
         seed: An integer or a NumPy Generator; None takes one from the system.
     """
 
-    _saved: ClassVar[tuple[str, ...]] = (
-        *("_temperature", "_step_size", "_block", "_radius", "_ridge"),
-        *("_blocks", "_points", "_waiting"),
-    )
+    _fields: ClassVar[Fields] = {
+        "temperature": "_temperature",
+        "step_size": "_step_size",
+        "block": "_block",
+        "radius": "_radius",
+        "ridge": "_ridge",
+        "blocks": "_blocks",
+        "points": "_points",
+        "waiting": "_waiting",
+    }
 
     def __init__(
         self,
@@ -49,11 +56,11 @@ class SGDTS(Model):
         ridge: float = 1.0,
         seed: Seed = None,
     ) -> None:
-        self._temperature = _checks.number("temperature", temperature)
-        self._step_size = None if step_size is None else _checks.positive("step_size", step_size)
-        self._block = _checks.integer("block", block)
-        self._radius = _checks.positive("radius", radius)
-        self._ridge = _checks.positive("ridge", ridge)
+        self._temperature = checks.number("temperature", temperature)
+        self._step_size = None if step_size is None else checks.positive("step_size", step_size)
+        self._block = checks.integer("block", block)
+        self._radius = checks.positive("radius", radius)
+        self._ridge = checks.positive("ridge", ridge)
         super().__init__(dim, family, seed)
         self._blocks = 0
         self._points = np.zeros((3, self._dim))  # The ball's centre, the iterate, its average.
@@ -103,3 +110,7 @@ class SGDTS(Model):
         extra = ((0, 0), (0, dim - self._dim))
         self._points, self._waiting = np.pad(self._points, extra), np.pad(self._waiting, extra)
         self._dim = dim
+
+    def _merge(self, source: int, target: int) -> None:
+        self._points = self._points * (np.arange(self._dim) != source)
+        self._waiting = merged(self._waiting, source + 2, target + 2)

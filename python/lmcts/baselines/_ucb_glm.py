@@ -4,10 +4,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lmcts import _checks
-from lmcts._types import Floats, Seed, State
+from lmcts._agents.regression import Quadratic
+from lmcts._core import checks
+from lmcts._core.types import Floats, Seed, State
+from lmcts._saving import Fields
 from lmcts.baselines._glm import GLMModel
-from lmcts.baselines._ridge import Quadratic
 
 
 class UCBGLM(GLMModel):
@@ -24,7 +25,7 @@ class UCBGLM(GLMModel):
         seed: An integer or a NumPy Generator; None takes one from the system.
     """
 
-    _saved: ClassVar[tuple[str, ...]] = ("_exploration", "_warmup")
+    _fields: ClassVar[Fields] = {"exploration": "_exploration", "warmup": "_warmup"}
 
     def __init__(
         self,
@@ -36,8 +37,8 @@ class UCBGLM(GLMModel):
         ridge: float = 1.0,
         seed: Seed = None,
     ) -> None:
-        self._exploration = _checks.number("exploration", exploration)
-        self._warmup = _checks.integer("warmup", warmup, lowest=0)
+        self._exploration = checks.number("exploration", exploration)
+        self._warmup = checks.integer("warmup", warmup, lowest=0)
         super().__init__(dim, family, ridge, seed)
         self._design = Quadratic.prior(self._dim, self._ridge)
 
@@ -58,9 +59,13 @@ class UCBGLM(GLMModel):
         super()._widen(dim)
         self._design.widen(dim, self._ridge)
 
+    def _merge(self, source: int, target: int) -> None:
+        super()._merge(source, target)
+        self._design.merge(source, target, self._ridge)
+
     def _state(self) -> State:
-        return super()._state() | {"design": vars(self._design)}
+        return super()._state() | {"design": self._design.state()}
 
     def _restore(self, state: State, network: Any) -> None:
         super()._restore(state, network)
-        self._design = Quadratic(**state["design"])
+        self._design = Quadratic.from_state(state["design"])

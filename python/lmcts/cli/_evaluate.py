@@ -49,6 +49,7 @@ def evaluate(
     from lmcts import tables
     from lmcts.offline._evaluate import evaluation
     from lmcts.offline._log import Roles
+    from lmcts.offline._result import findings
 
     if out is not None and out.exists():
         if not out.is_dir():
@@ -69,11 +70,12 @@ def evaluate(
     )
     if out is not None:
         _write(result, out, "reward" if reward.isdecimal() else reward)
+    table, words = findings(result)
     if as_json:
-        tell(result._words())
+        tell(words)
         typer.echo(json.dumps({"estimates": [asdict(estimate) for estimate in result.estimates]}))
     else:
-        typer.echo("\n".join([*result._table(), "", *result._words()]))
+        typer.echo("\n".join([*table, "", *words]))
 
 
 def _write(result: "Evaluation", folder: Path, reward: str) -> None:

@@ -18,7 +18,7 @@ Family = Annotated[
     ),
 ]
 MaxCategories = Annotated[
-    int, typer.Option(help="A column's later categories share one feature.", metavar="N")
+    int, typer.Option(help="A column's rarer categories share one feature.", metavar="N")
 ]
 Seed = Annotated[int, typer.Option(help="Fixes the random draws.", metavar="N")]
 
@@ -51,10 +51,10 @@ def fit(
     roles = _log.Roles(action, reward, propensity, uniform)
     rows = _log.read_log(log, roles, family, tables.Options(**reading))
     tell(rows.report)
-    bandit = _fit.fit(rows, max_categories, seed)
+    bandit, cautions = _fit.fit(rows, max_categories, seed)
     out.parent.mkdir(parents=True, exist_ok=True)
     bandit.save(out)
-    for caution in rows.cautions + _fit.crowding(rows, max_categories):
+    for caution in rows.cautions + cautions:
         tell([tables.terminal_text(f"Caution: {caution}.")])
     summary = f"Saved a {rows.family} Bandit with {len(rows.actions):,} actions"
     typer.echo(tables.terminal_text(f"{summary}, fitted on {len(rows):,} rows, to {out}"))

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from lmcts import problems
+from lmcts._core.catalogue import AGENTS
 from lmcts.cli._reading import tell
-from lmcts.experiments._agents import AGENTS
 from lmcts.problems._names import NAMES
 
 AGENT_HELP = (

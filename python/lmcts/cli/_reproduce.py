@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from lmcts import _checks, problems
+from lmcts import problems
+from lmcts._core import checks
 from lmcts.cli import _flags, _results
 from lmcts.experiments import _agents, _paper, _reproduce
 from lmcts.experiments._jobs import Runner
 from lmcts.experiments._reproduce import Comparison
+from lmcts.experiments._result import summary_rows
 
 _TIME = "time"
 _PARTS = (*_paper.PANELS, _TIME)
@@ -49,7 +51,7 @@ def reproduce(
     The default budget takes under 30 minutes on two cores. The same command resumes.
     """
     _flags.require_folder(out)
-    parts = {_checks.one_of("--only", part, _PARTS) for part in only or []}
+    parts = {checks.one_of("--only", part, _PARTS) for part in only or []}
     parts = (parts or set(_PARTS) - {"cifar10"}) | ({"cifar10"} if cifar10 else set())
     panels = {name: panel for name, panel in _paper.PANELS.items() if name in parts}
     timed = _paper.timed_problems(full) if _TIME in parts else []
@@ -96,7 +98,8 @@ def reproduce(
 
 def _summary(comparison: Comparison) -> dict[str, Any]:
     results = [
-        row | {"setting": comparison.settings[row["agent"]]} for row in comparison.result._rows()
+        row | {"setting": comparison.settings[row["agent"]]}
+        for row in summary_rows(comparison.result)
     ]
     about = {"problem": comparison.result.problem, "rows": comparison.rows}
     found = {"results": results, "diverged": comparison.diverged, "search": comparison.searches}

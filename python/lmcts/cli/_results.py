@@ -7,7 +7,8 @@ from typing import Any
 
 import typer
 
-from lmcts.experiments._result import Result, standard_error
+from lmcts.experiments._result import Result, extent, summary_rows
+from lmcts.experiments._statistics import standard_error
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -49,14 +50,14 @@ def print_result(result: Result) -> None:
             number(row["regret_stderr"]),
             number(row["seconds_per_round"] * 1e6),
         ]
-        for row in result._rows()
+        for row in summary_rows(result)
     ]
     header = ["agent", "regret", "standard error", "microseconds a round"]
-    print_table(f"{result.problem}: {result._extent()}", header, rows)
+    print_table(f"{result.problem}: {extent(result)}", header, rows)
 
 
 def summary(result: Result) -> dict[str, Any]:
-    return {"results": result._rows()}
+    return {"results": summary_rows(result)}
 
 
 def as_json(content: dict[str, Any]) -> str:

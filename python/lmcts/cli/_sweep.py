@@ -8,7 +8,7 @@ from lmcts import experiments
 from lmcts.cli import _flags, _results
 from lmcts.cli._reading import reading_flags
 from lmcts.experiments import _agents
-from lmcts.experiments._sweep import Sweep
+from lmcts.experiments._sweep import Sweep, trials
 from lmcts.problems import _options
 
 
@@ -65,7 +65,7 @@ def sweep(
         ray=ray,
         progress=True,
     )
-    search = [{"setting": trial.setting} | trial.summary() for trial in found._trials]
+    search = [{"setting": trial.setting} | trial.summary() for trial in trials(found)]
     content = {"best": found.best, "search": search} | _results.summary(found.result)
     if json:
         typer.echo(_results.as_json(content))

@@ -1,4 +1,4 @@
-"""The table of named agents, and the factories that names stand for."""
+"""The factories that the names of agents stand for."""
 
 import hashlib
 import inspect
@@ -6,61 +6,17 @@ import re
 import sys
 import tokenize
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from lmcts._bandit import Bandit
+from lmcts._agents.bandit import Bandit
+from lmcts._core.catalogue import AGENTS, Grid
 from lmcts.problems import Problem, _options
 
 Factory: TypeAlias = Callable[..., Any]
 """`factory(problem, seed, **options)` gives an `Agent`, or for a table a `ContextAgent`."""
-
-Grid: TypeAlias = Mapping[str, Iterable[Any]]
-
-
-@dataclass(frozen=True)
-class Named:
-    """An agent's colour in plots, its class, and what a sweep searches unless told.
-
-    A neural agent has neither class nor grid here: both depend on the problem, in its presets.
-    """
-
-    colour: str
-    path: str = ""
-    grid: Grid | None = None
-
-
-def _ladder(option: str, lowest: float) -> Grid:
-    """Eight values, each twice the last. Every agent gets as many, so that searches are fair."""
-    return {option: [lowest * 2**rung for rung in range(8)]}
-
-
-_TEMPERATURES = _ladder("temperature", 0.0125)
-
-AGENTS = {
-    "lmcts": Named("#000000", "lmcts.LMCTS", _TEMPERATURES),
-    "lmcts-plain": Named("#d7191c", "lmcts.PlainLMCTS", _TEMPERATURES),
-    "lmcts-sparse": Named("#d55e00", "lmcts.SparseLMCTS", _TEMPERATURES),
-    "lmcts-neural": Named("#000000"),
-    "lmcts-neural-plain": Named("#d7191c"),
-    "lints": Named("#0072b2", "lmcts.baselines.LinTS", _TEMPERATURES),
-    "linucb": Named("#009e73", "lmcts.baselines.LinUCB", _ladder("exploration", 0.005)),
-    "eps-greedy": Named("#e69f00", "lmcts.baselines.EpsilonGreedy", _ladder("exploration", 0.1)),
-    "ucb-glm": Named("#6a3d9a", "lmcts.baselines.UCBGLM", _ladder("exploration", 0.0625)),
-    "glm-tsl": Named("#56b4e9", "lmcts.baselines.GLMTSL", _TEMPERATURES),
-    "sgd-ts": Named(
-        "#cc79a7",
-        "lmcts.baselines.SGDTS",
-        {"temperature": [0.03, 0.1, 0.3, 1.0], "block": [20, 80]},
-    ),
-    "neural-ucb": Named("#6a3d9a"),
-    "neural-ts": Named("#56b4e9"),
-    "neural-linucb": Named("#cc79a7"),
-    "neural-eps-greedy": Named("#e69f00"),
-}
 
 _IN_A_FILE = re.compile(r"(.+\.py):(\w+)(?::(.*))?", re.DOTALL)
 
@@ -109,7 +65,7 @@ def grid(agent: object, problem: Problem) -> Grid:
     name, _, written = agent.partition(":") if isinstance(agent, str) else ("", "", "")
     if name not in AGENTS:
         raise ValueError("grid is missing; expected one, since only named agents have their own")
-    whole = AGENTS[name].grid or _presets().grid(name, problem)
+    whole = _presets().grid(name, problem) if AGENTS[name].neural else AGENTS[name].grid
     return {k: v for k, v in whole.items() if k not in _options.parse("agent", written)}
 
 
@@ -120,7 +76,7 @@ def try_out(made: Factory, problem: Problem) -> None:
 
 
 def _presets() -> Any:
-    return import_module("lmcts.neural._presets")
+    return import_module("lmcts.experiments._neural")
 
 
 def _build(name: str, problem: Problem, seed: int, /, **options: Any) -> Any:
@@ -129,16 +85,15 @@ def _build(name: str, problem: Problem, seed: int, /, **options: Any) -> Any:
         raise ValueError(f"lmcts-sparse takes arms, and {problem.name} is a table; use lmcts")
     if not sparse and default(problem) == "lmcts-sparse":
         raise ValueError(f"{name} takes dense arms, and {problem.name} has none; use lmcts-sparse")
-    if not AGENTS[name].path:
+    if AGENTS[name].neural:
         return _presets().make(name, problem, seed, **options)
-    module, _, cls = AGENTS[name].path.rpartition(".")
-    model = getattr(import_module(module), cls)
+    model = AGENTS[name].load()
     known = [key for key in inspect.signature(model).parameters if key not in ("dim", "seed")]
     _options.require_known(name, options, known)
     options = {"family": problem.family} | options
     if problem.actions is None:
         return model(problem.dim, seed=seed, **options)
-    return Bandit(problem.actions, model=model, seed=seed, **options)
+    return Bandit(problem.actions, model=model, seed=seed, **AGENTS[name].in_bandit, **options)
 
 
 def _from_source(

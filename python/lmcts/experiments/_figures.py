@@ -20,7 +20,7 @@ def regret(comparisons: Sequence[Comparison]) -> Figure:
     figure = Figure(figsize=(max(7, 5 * columns), 3.8 * rows), layout="constrained")
     for place, (comparison, average) in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, place)
-        _plot.draw(axes, comparison.result, average=average)
+        _plot.draw(axes, comparison.result.regret, average=average)
         axes.set_title(comparison.caption(), fontsize=10)
         if comparison.diverged:
             names = plot_label(", ".join(comparison.diverged))

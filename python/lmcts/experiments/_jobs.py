@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import lmcts_native
-from lmcts import _checks
+from lmcts._core import checks
 from lmcts.experiments._agents import Factory
 from lmcts.experiments._play import Outcome, play
 from lmcts.experiments._store import Store
@@ -42,8 +42,8 @@ class Runner:
     """Where runs happen, and whether they are shown."""
 
     def __init__(self, workers: int | None, ray: str | None, progress: bool) -> None:
-        self._workers = None if workers is None else _checks.integer("workers", workers)
-        self._progress = _checks.flag("progress", progress)
+        self._workers = None if workers is None else checks.integer("workers", workers)
+        self._progress = checks.flag("progress", progress)
         self._cluster: Any = None
         if ray is not None:
             from lmcts.experiments._ray import connect

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lmcts._core.catalogue import Grid
 from lmcts.experiments import _agents
-from lmcts.experiments._agents import Grid
 from lmcts.problems import Problem
 
 PAPER_STEPS = 100

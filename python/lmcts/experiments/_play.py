@@ -7,8 +7,8 @@ from time import perf_counter, process_time
 
 import numpy as np
 
-from lmcts._protocols import Agent
-from lmcts._types import Floats
+from lmcts._core.protocols import Agent
+from lmcts._core.types import Floats
 from lmcts.experiments._agents import Factory
 from lmcts.problems import Problem
 

@@ -10,7 +10,7 @@ from lmcts.experiments import _agents, _paper, _sweep
 from lmcts.experiments._agents import Factory
 from lmcts.experiments._jobs import Runner
 from lmcts.experiments._paper import Budget
-from lmcts.experiments._result import Result
+from lmcts.experiments._result import Result, extent
 from lmcts.experiments._run import play_all, require_room
 from lmcts.experiments._store import Store
 from lmcts.problems import Problem
@@ -41,7 +41,7 @@ class Comparison:
     def caption(self) -> str:
         rows = f" ({self.rows:,} rows)" if self.rows else ""
         steps = self.budget.steps_text(self.searches)
-        return f"{self.result.problem}{rows}: {self.result._extent()}\n{steps}"
+        return f"{self.result.problem}{rows}: {extent(self.result)}\n{steps}"
 
 
 def compare(

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import math
 import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmcts._types import Floats
+from lmcts._core.types import Floats
 from lmcts.experiments._play import Outcome
+from lmcts.experiments._statistics import standard_error
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-
-def standard_error(values: Floats) -> Any:
-    """Of the mean over the first axis; None if that has one entry."""
-    return values.std(axis=0, ddof=1) / math.sqrt(len(values)) if len(values) > 1 else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,30 +48,32 @@ class Result:
         """
         import pandas as pd
 
-        return pd.DataFrame(self._rows()).set_index("agent")
+        return pd.DataFrame(summary_rows(self)).set_index("agent")
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """Mean regret by round, with a band of one standard error. Saved if given a path."""
         from lmcts.experiments import _plot
 
-        figure = _plot.regret_figure(self)
+        figure = _plot.regret_figure(self.regret, self.problem, extent(self))
         if path is not None:
             _plot.save(figure, path)
         return figure
 
     def __str__(self) -> str:
-        return f"{self.problem}: {self._extent()}\n{self.table()}"
+        return f"{self.problem}: {extent(self)}\n{self.table()}"
 
-    def _extent(self) -> str:
-        return f"{self.rounds:,} rounds, {len(self.seeds)} seed{'s' * (len(self.seeds) > 1)}"
 
-    def _rows(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "agent": agent,
-                "regret_mean": float(regret[:, -1].mean()),
-                "regret_stderr": float(standard_error(regret[:, -1])) if len(regret) > 1 else None,
-                "seconds_per_round": float(self.seconds[agent].mean() / self.rounds),
-            }
-            for agent, regret in self.regret.items()
-        ]
+def extent(result: Result) -> str:
+    return f"{result.rounds:,} rounds, {len(result.seeds)} seed{'s' * (len(result.seeds) > 1)}"
+
+
+def summary_rows(result: Result) -> list[dict[str, Any]]:
+    return [
+        {
+            "agent": agent,
+            "regret_mean": float(regret[:, -1].mean()),
+            "regret_stderr": float(standard_error(regret[:, -1])) if len(regret) > 1 else None,
+            "seconds_per_round": float(result.seconds[agent].mean() / result.rounds),
+        }
+        for agent, regret in result.regret.items()
+    ]

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from lmcts import _checks, problems
+from lmcts import problems
+from lmcts._core import checks
 from lmcts.experiments import _agents
 from lmcts.experiments._agents import Factory
 from lmcts.experiments._jobs import Job, Runner
@@ -51,7 +52,7 @@ def run(
     Raises:
         FloatingPointError: An agent diverged.
     """
-    rounds, seeds = _checks.integer("rounds", rounds), seed_list("seeds", seeds)
+    rounds, seeds = checks.integer("rounds", rounds), seed_list("seeds", seeds)
     factories = None if agents is None else _agents.factories(agents)
     problem = as_problem(problem)
     factories = factories or _agents.factories(_agents.default(problem))
@@ -88,8 +89,8 @@ def as_problem(problem: Any) -> Problem:
 
 def seed_list(name: str, seeds: object, first: int = 0) -> tuple[int, ...]:
     if not isinstance(seeds, Iterable) or isinstance(seeds, str):
-        return tuple(range(first, first + _checks.integer(name, seeds, highest=MAX_SEEDS)))
-    listed = tuple(_checks.integer(f"an entry of {name}", seed, lowest=0) for seed in seeds)
+        return tuple(range(first, first + checks.integer(name, seeds, highest=MAX_SEEDS)))
+    listed = tuple(checks.integer(f"an entry of {name}", seed, lowest=0) for seed in seeds)
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"{name} is {list(listed)}; expected one or more distinct seeds")
     return listed

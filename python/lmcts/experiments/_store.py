@@ -3,7 +3,6 @@
 import inspect
 import os
 import pickle
-import secrets
 import zipfile
 import zlib
 from functools import partial
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from lmcts._core.atomic import replacing
 from lmcts.experiments._agents import Factory
 from lmcts.experiments._play import Outcome
 from lmcts.problems import Problem
@@ -92,13 +92,8 @@ class Store:
         self, factory: Factory, rounds: int, seed: int, ending: Outcome | FloatingPointError
     ) -> None:
         arrays: Any = vars(ending) if isinstance(ending, Outcome) else {"diverged": str(ending)}
-        draft = self._folder / f".{secrets.token_hex(8)}.tmp"
-        try:
-            with draft.open("xb") as file:
-                np.savez_compressed(file, **arrays)
-            draft.replace(self._path(factory, rounds, seed))
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(self._path(factory, rounds, seed)) as file:
+            np.savez_compressed(file, **arrays)
 
     def _path(self, factory: Factory, rounds: int, seed: int) -> Path:
         # Named once, since running a factory may change the values bound to it.

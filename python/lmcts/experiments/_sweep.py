@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lmcts import _checks
+from lmcts._core import checks
 from lmcts.experiments import _agents, _run
 from lmcts.experiments._agents import Factory
 from lmcts.experiments._jobs import Job, Runner
 from lmcts.experiments._play import Outcome
-from lmcts.experiments._result import Result, standard_error
+from lmcts.experiments._result import Result
+from lmcts.experiments._statistics import standard_error
 from lmcts.experiments._store import Store
 from lmcts.problems import Problem
 
@@ -110,8 +111,8 @@ def sweep(
     Raises:
         FloatingPointError: Every setting diverged.
     """
-    rounds, seeds = _checks.integer("rounds", rounds), _run.seed_list("seeds", seeds)
-    short = rounds if search_rounds is None else _checks.integer("search_rounds", search_rounds)
+    rounds, seeds = checks.integer("rounds", rounds), _run.seed_list("seeds", seeds)
+    short = rounds if search_rounds is None else checks.integer("search_rounds", search_rounds)
     first = max(FIRST_SEARCH_SEED, max(seeds) + 1)
     search_seeds = _run.seed_list("search_seeds", search_seeds, first)
     if shared := set(seeds) & set(search_seeds):
@@ -140,7 +141,7 @@ def combinations(grid: object) -> list[dict[str, Any]]:
         axes.append([v.item() if isinstance(v, np.generic) else v for v in values])
         if not axes[-1]:
             raise ValueError(f"grid[{option!r}] is empty; expected one or more values")
-    _checks.integer("the number of settings", math.prod(map(len, axes)), highest=_MAX_SETTINGS)
+    checks.integer("the number of settings", math.prod(map(len, axes)), highest=_MAX_SETTINGS)
     return [dict(zip(grid, values, strict=True)) for values in product(*axes)]
 
 
@@ -190,3 +191,7 @@ def confirm(
             return trial.setting, outcomes[name]
     last = trials[-1]
     raise FloatingPointError(f"every setting of {name} diverged; {last.setting}, {last.diverged}")
+
+
+def trials(search: Sweep) -> list[Trial]:
+    return search._trials

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from lmcts._types import Floats, Indices, Seed
+from lmcts._core.types import Floats, Indices, Seed
 from lmcts.neural._model import NeuralModel
 
 

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import asdict, dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lmcts._types import Floats, Indices, State
+from lmcts._core.types import Floats, Indices, State
+from lmcts._saving import Fields, read_fields, write_fields
 from lmcts.neural import _loss
 from lmcts.neural._history import History
 from lmcts.neural._langevin import seeded
@@ -36,6 +38,18 @@ _VECTORS = ("mean", "square", "average", "centre")
 
 @dataclass
 class _Progress:
+    FIELDS: ClassVar[Fields] = {
+        "steps": "steps",
+        "rounds": "rounds",
+        "rows": "rows",
+        "rows_scaled": "rows_scaled",
+        "offer_wanted": "offer_wanted",
+        "resized": "resized",
+        "noise_variance": "noise_variance",
+        "watch": "watch",
+        "fresh": "fresh",
+    }
+
     steps: int = 0
     rounds: int = 0
     """Rounds of steps that followed new rows."""
@@ -86,6 +100,11 @@ class Chain:
         self.scaling.resize(dim, outputs)
         self._progress.resized = True
         return kept
+
+    def forget_output(self, output: int) -> None:
+        """Drop an output's rows and its level. The network learns the rest anew."""
+        self.history.forget(output)
+        self.scaling.forget(output)
 
     @contextmanager
     def all_or_none(self, rng: np.random.Generator) -> Iterator[None]:
@@ -268,7 +287,7 @@ class Chain:
             "network": self.network.state(),
             "theta": self.network.theta.numpy(force=True),
             "vectors": dict(zip(_VECTORS, self._vectors.numpy(force=True), strict=True)),
-            "progress": asdict(self._progress),
+            "progress": read_fields(self._progress, _Progress.FIELDS),
             "history": self.history.state(),
             "scaling": self.scaling.state(),
         }
@@ -288,7 +307,7 @@ class Chain:
         saved = [state["theta"], *(state["vectors"][name] for name in _VECTORS)]
         for vector, array in zip((network.theta, *chain._vectors), saved, strict=True):
             vector.copy_(_loss.tensor(array.reshape(len(vector)), vector))
-        chain._progress = _Progress(**state["progress"])
+        write_fields(chain._progress, _Progress.FIELDS, state["progress"])
         chain.history.restore(state["history"])
         chain.scaling.restore(state["scaling"])
         return chain

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lmcts._types import Floats, Indices, State
+from lmcts._agents.learner import merged
+from lmcts._core.types import Floats, Indices, State
 
 
 class History:
@@ -35,6 +36,14 @@ class History:
         """Append features that are zero in all rows so far."""
         if missing := dim - self.dim:
             self._table = np.pad(self._table, ((0, 0), (0, missing)))
+
+    def merge(self, source: int, target: int) -> None:
+        self._table = merged(self._table, source + 3, target + 3)
+
+    def forget(self, slot: int) -> None:
+        lines = self._table[self.newest(len(self))]
+        kept = lines[lines[:, 0] != slot]
+        self._table, self._added, self.weight = kept, len(kept), float(kept[:, 2].sum())
 
     def take(self, which: Indices | slice) -> tuple[Floats, Indices, Floats, Floats]:
         """The features, slots, rewards and weights of some rows."""

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT
 
-from lmcts import _checks
-from lmcts._types import Seed
+from lmcts._core import checks
+from lmcts._core.types import Seed
 from lmcts.neural._steps import plain_step, preconditioned_step
 
 
@@ -51,7 +51,7 @@ class Langevin(Optimizer):
         eps: float = 1e-8,
         seed: Seed = None,
     ) -> None:
-        self._rng = _checks.generator(seed)
+        self._rng = checks.generator(seed)
         defaults = {
             "lr": lr,
             "temperature": temperature,
@@ -132,11 +132,11 @@ def seeded(generator: torch.Generator, rng: np.random.Generator) -> torch.Genera
 
 def _check_options(options: dict[str, Any]) -> None:
     for name in ("lr", "temperature", "weight_decay"):
-        _checks.number(name, options[name])
-    _checks.positive("eps", options["eps"])
-    _checks.flag("preconditioned", options["preconditioned"])
+        checks.number(name, options[name])
+    checks.positive("eps", options["eps"])
+    checks.flag("preconditioned", options["preconditioned"])
     betas = options["betas"]
     if not isinstance(betas, tuple | list) or len(betas) != 2:
         raise TypeError(f"betas is {betas!r}; expected a pair of numbers")
-    if max(_checks.number("betas", beta) for beta in betas) >= 1:
+    if max(checks.number("betas", beta) for beta in betas) >= 1:
         raise ValueError(f"betas is {betas}; expected values below 1")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmcts._types import Floats, Indices
+from lmcts._core.types import Floats, Indices
 from lmcts.neural._history import History
 from lmcts.neural._network import Network
 from lmcts.neural._scaling import Scaling

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
 
-from lmcts import _selection
-from lmcts._families import FAMILIES
-from lmcts._heads import Heads
-from lmcts._model import Model
-from lmcts._types import Floats, Indices, Seed, State
+from lmcts._agents import selection
+from lmcts._agents.learner import Learner, ScoringLearner
+from lmcts._agents.model import Model
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats, Indices, Seed, State
+from lmcts._features import Merge
 from lmcts.neural._chain import Chain
 from lmcts.neural._context import working
 from lmcts.neural._module import UserNetwork
@@ -54,15 +56,18 @@ class NeuralModel(Model):
             if not self._behind_bandit:
                 self._resize(self._dim, 1)
 
-    @abstractmethod
     def _values(self, rows: Floats, slots: Indices, draws: int) -> Floats:
         """(draws, rows, slots) scores. The history has a row."""
+        raise NotImplementedError
 
     def _start(self) -> None:
         """Set up what a subclass keeps beside the chain."""
 
     def _resize(self, dim: int, outputs: int) -> Tensor | None:
         return self._chain.resize(dim, outputs)
+
+    def _forget_output(self, output: int) -> None:
+        self._chain.forget_output(output)
 
     def _fit(self, features: Floats, slots: Indices, rewards: Floats, weights: Floats) -> None:
         """Learn from rows that were just stored. A subclass changes its own state last."""
@@ -130,53 +135,104 @@ class NeuralModel(Model):
             return deepcopy(network.module) if isinstance(network, UserNetwork) else None
 
     @classmethod
-    def _heads(cls, family: str, seed: Seed, options: dict[str, Any]) -> Heads:
+    def _learner(cls, family: str, curves: bool, seed: Seed, options: dict[str, Any]) -> Learner:
         model: Any = cls.__new__(cls)
         model._behind_bandit = True  # Its size is unknown until the first context.
         model.__init__(1, family, seed=seed, **options)
-        return Outputs(model, 0)
+        return Outputs(model, 0, [])
 
     @classmethod
-    def _heads_from_state(cls, state: State, network: Any) -> Heads:
-        return Outputs(cls._from_state(state["model"], network), state["count"])
+    def _learner_from_state(cls, state: State, network: Any) -> Learner:
+        return Outputs(cls._from_state(state["model"], network), state["count"], state["outputs"])
 
 
-class Outputs:
-    """`Heads` for a network, which has one output for each action."""
+class Outputs(ScoringLearner):
+    """A network behind a `Bandit`, with one output for each action.
 
-    def __init__(self, model: NeuralModel, count: int) -> None:
+    A user's module cannot shrink, so a forgotten action's output waits for the next new action.
+    """
+
+    def __init__(self, model: NeuralModel, count: int, outputs: Sequence[int]) -> None:
+        super().__init__(model._family, model._rng)
         self._model, self._count = model, count
+        self._outputs = np.arange(count)[list(outputs)]
 
-    def resize(self, dim: int, count: int) -> None:
-        if dim or self._model.observations:
+    @property
+    def observations(self) -> int:
+        return self._model.observations
+
+    @property
+    def actions(self) -> int:
+        return len(self._outputs)
+
+    def room(self, actions: int) -> int:
+        return self._model._max_dim
+
+    def add_actions(self, count: int) -> None:
+        total = max(self._count, self.actions + count)
+        if total > self._count and self.observations:
             with working():
-                self._model._resize(dim, count)
-        self._count = count
+                self._model._resize(self._model._chain.history.dim, total)
+        free = np.setdiff1d(np.arange(total), self._outputs)
+        self._count, self._outputs = total, np.append(self._outputs, free[:count])
 
-    def scores(self, contexts: Floats, slots: Indices) -> Floats:
+    def drop_action(self, slot: int) -> None:
+        outputs = self._outputs.copy()
+        if self.observations:
+            with working():
+                self._model._forget_output(int(outputs[slot]))
+        outputs[slot] = outputs[-1]
+        self._outputs = outputs[:-1]
+
+    def _scores(self, rows: Floats, slots: Indices) -> Floats:
         model = self._model
-        scores = np.zeros((len(contexts), len(slots)))
+        scores = np.zeros((len(rows), len(slots)))
         if len(model._chain.history):
             with working():
-                for row, context in zip(scores, contexts[:, None], strict=True):
-                    row[:] = model._values(context, slots, 1)[0, 0]
-        return _selection.explored(scores, model._random_rate(model.observations + 1), model._rng)
+                for score, row in zip(scores, rows[:, None], strict=True):
+                    score[:] = model._values(row, self._outputs[slots], 1)[0, 0]
+        return selection.explored(scores, model._random_rate(model.observations + 1), model._rng)
 
-    def means(self, contexts: Floats, slots: Indices) -> Floats:
-        return self._model._slot_means(contexts, slots)
+    def _means(self, rows: Floats, slots: Indices) -> Floats:
+        return self._model._slot_means(rows, self._outputs[slots])
 
-    def learn(self, contexts: Floats, slots: Indices, rewards: Floats, weights: Floats) -> None:
-        if not self._model.observations:
+    def _learn(
+        self,
+        rows: Floats,
+        slots: Indices,
+        rewards: Floats,
+        weights: Floats,
+        merges: Sequence[Merge],
+    ) -> None:
+        model = self._model
+        # Learning is all or none by itself, but a change of shape is made on a copy.
+        if merges or rows.shape[1] > model._chain.history.dim or not model.observations:
+            model = deepcopy(model)
             with working():
-                self._model._resize(contexts.shape[1], self._count)
-        self._model._learn_slots(contexts, slots, rewards, weights)
-        self._model._observations += len(slots)
+                model._resize(rows.shape[1], self._count)
+            for source, target, _ in merges:
+                model._chain.history.merge(source, target)
+        model._learn_slots(rows, self._outputs[slots], rewards, weights)
+        model._observations += len(slots)
+        self._model, self._rng = model, model._rng
 
     def state(self) -> State:
-        return {"model": self._model._state(), "count": self._count}
+        outputs = self._outputs.tolist()
+        return {"model": self._model._state(), "count": self._count, "outputs": outputs}
+
+    def try_out(self, dim: int) -> None:
+        if self._model._chain.history.dim != dim:
+            raise ValueError("its parts disagree about the number of features")
+        if self.actions and self.observations:
+            twin = Outputs(deepcopy(self._model), self._count, self._outputs.tolist())
+            row, slots = np.zeros((1, dim)), np.arange(self.actions)
+            with suppress(FloatingPointError):
+                twin.means(row, slots)
+                twin.learn(row, twin.choose(row, slots), 0.0, None, [])
 
     def pickled_network(self) -> Any:
         return self._model._pickled_network()
 
     def reseed(self, seed: Seed) -> None:
         self._model._reseed(seed)
+        self._rng = self._model._rng

@@ -6,7 +6,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from lmcts._types import State
+from lmcts._core.types import State
 
 
 class UserNetwork:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmcts._types import State
+from lmcts._core.types import State
 
 MAX_PARAMETERS = 50_000_000
 

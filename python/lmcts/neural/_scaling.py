@@ -7,13 +7,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lmcts._families import FAMILIES
-from lmcts._types import Floats, Indices, State
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats, Indices, State
+from lmcts._saving import read_fields, write_fields
 
 _SMALLEST_SCALE = 1e-150
 
 _REACH = 30.0
 """A value counts toward its column's scale as if it lay within this many scales of the mean."""
+_MOMENTS = ("rows", "mean", "squares", "low", "high", "many")
+_FIELDS = {
+    "family": "_family",
+    "enabled": "_enabled",
+    "played": "_played",
+    "centre": "_centre",
+    "scale": "_scale",
+    "factor": "_factor",
+    "origin": "_origin",
+    "unit": "_unit",
+    "levels": "levels",
+}
 
 
 class Moments(NamedTuple):
@@ -133,10 +146,18 @@ class Scaling:
     def means(self, predictors: Floats) -> Floats:
         return self.rewards(FAMILIES[self._family].mean(predictors))
 
+    def forget(self, slot: int) -> None:
+        self._played = self._played * (np.arange(len(self.levels)) != slot)
+        self.levels = self._levels()
+
     def state(self) -> State:
-        state = {name.lstrip("_"): value for name, value in vars(self).items()}
-        return state | {"features": self._features._asdict(), "rewards": self._rewards._asdict()}
+        moments = {"features": self._features, "rewards": self._rewards}
+        saved = {name: dict(zip(_MOMENTS, each, strict=True)) for name, each in moments.items()}
+        return read_fields(self, _FIELDS) | saved
 
     def restore(self, state: State) -> None:
-        vars(self).update({name: state[name.lstrip("_")] for name in vars(self)})
-        self._features, self._rewards = Moments(**state["features"]), Moments(**state["rewards"])
+        write_fields(self, _FIELDS, state)
+        self._features, self._rewards = (
+            Moments._make(state[name][part] for part in _MOMENTS)
+            for name in ("features", "rewards")
+        )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lmcts import _checks
+from lmcts._core import checks
 from lmcts.neural._network import ACTIVATIONS
 
 STEP_SIZE, _TEMPERATURE = 0.006, 0.15
@@ -66,7 +66,7 @@ class Settings:
         widths = hidden if isinstance(hidden, list | tuple) else [hidden]
         if not widths:
             raise ValueError("hidden is empty; expected the width of at least one layer")
-        preconditioned = _checks.flag("preconditioned", preconditioned)
+        preconditioned = checks.flag("preconditioned", preconditioned)
         shrink = preconditioned and temperature is None, preconditioned and step_size is None
         if temperature is None:
             temperature = _TEMPERATURE if preconditioned else _PLAIN_TEMPERATURE
@@ -75,16 +75,16 @@ class Settings:
         if ridge is None:
             ridge = _RIDGES[family] if preconditioned else 1.0
         return cls(
-            hidden=[_checks.integer("hidden", width) for width in widths],
-            activation=_checks.one_of("activation", activation, ACTIVATIONS),
-            temperature=_checks.number("temperature", temperature, highest=1e6),
-            ridge=_checks.positive("ridge", ridge, highest=1e9),
-            steps=_checks.integer("steps", steps),
-            step_size=_checks.positive("step_size", step_size, highest=1e9),
-            batch_size=None if batch_size is None else _checks.integer("batch_size", batch_size),
+            hidden=[checks.integer("hidden", width) for width in widths],
+            activation=checks.one_of("activation", activation, ACTIVATIONS),
+            temperature=checks.number("temperature", temperature, highest=1e6),
+            ridge=checks.positive("ridge", ridge, highest=1e9),
+            steps=checks.integer("steps", steps),
+            step_size=checks.positive("step_size", step_size, highest=1e9),
+            batch_size=None if batch_size is None else checks.integer("batch_size", batch_size),
             preconditioned=preconditioned,
-            standardize=_checks.flag("standardize", standardize),
-            memory=_checks.integer("memory", memory, highest=10**9),
+            standardize=checks.flag("standardize", standardize),
+            memory=checks.integer("memory", memory, highest=10**9),
             shrink_temperature=shrink[0],
             shrink_step_size=shrink[1],
         )

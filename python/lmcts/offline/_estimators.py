@@ -1,11 +1,10 @@
 """The estimates of a policy's value, from one weight and one reward for each row."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from lmcts._types import Floats, Indices
+from lmcts._core.types import Floats
 from lmcts.offline import _intervals
 
 _SURE = 3.5
@@ -40,7 +39,6 @@ class Sample:
         expected: The reward model's mean for the policy's own choice.
         heaviest: The largest weight that the propensities, or actions never logged, allow.
         limits: The lowest and highest reward that the family allows.
-        groups: Rows with the same number shared the policy's random draws.
     """
 
     rewards: Floats
@@ -49,11 +47,14 @@ class Sample:
     expected: Floats
     heaviest: float
     limits: tuple[float, float]
-    groups: Indices | None = None
 
     @property
     def effective_size(self) -> float:
         return float(self.weights.sum() ** 2 / (self.weights**2).sum())
+
+    def doubly_robust(self) -> Floats:
+        """Each row's term of that estimate."""
+        return self.expected + self.weights * (self.rewards - self.predicted)
 
     def imbalance(self) -> int:
         """−1 or 1 if the weights average clearly below or above 1, as true ones cannot; else 0."""
@@ -102,13 +103,12 @@ def estimates(sample: Sample, rng: np.random.Generator) -> list[Estimate]:
     extremes = (unseen * low, unseen), (unseen * high, unseen)
     # Rejection sampling leaves rows that are distributed as if the policy had been live.
     replayed = weights.max() * (rng.random(len(weights)) * weights.max() < weights)
-    robust = sample.expected + weights * (rewards - sample.predicted)
+    robust = sample.doubly_robust()
     level = float(sample.expected.mean())
     under, over = min(low - level, 0.0), max(high - level, 0.0)
-    mean = partial(_intervals.mean, groups=sample.groups)
-    ratio = partial(_intervals.ratio, groups=sample.groups)
+    mean, ratio = _intervals.mean, _intervals.ratio
     found = {
-        "logged": _intervals.mean(rewards, low, high),
+        "logged": mean(rewards, low, high),
         "replay": ratio(replayed * rewards, replayed, *extremes),
         "ips": mean(weights * rewards, min(unseen * low, 0), max(unseen * high, 0)),
         "snips": ratio(weights * rewards, weights, *extremes),

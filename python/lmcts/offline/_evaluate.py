@@ -6,18 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from lmcts import _checks, tables
-from lmcts._bandit import Bandit
-from lmcts._types import Seed
+from lmcts import tables
+from lmcts._agents.bandit import Bandit
+from lmcts._agents.inspection import Inspection
+from lmcts._core import checks
+from lmcts._core.types import Seed
 from lmcts.offline import _estimators, _fit, _policies
 from lmcts.offline._estimators import Sample
 from lmcts.offline._log import Log, Roles, read_log
 from lmcts.offline._result import Evaluation
-from lmcts.tables._output import counted
+from lmcts.tables import counted
 
 DRAWS = 10
 _FEW_ROWS = 30
 _FEW_REWARDS = 10
+_DECISIVE_ROWS = 3
 
 
 def evaluate(
@@ -74,11 +77,11 @@ def evaluate(
     mended: list[str] = []
     result = evaluation(
         log,
-        Roles(action, reward, propensity, _checks.flag("uniform", uniform)),
+        Roles(action, reward, propensity, checks.flag("uniform", uniform)),
         tables.Options(exclude=exclude, **reading),
         policy=policy,
         family=family,
-        shuffle=_checks.flag("shuffle", shuffle),
+        shuffle=checks.flag("shuffle", shuffle),
         draws=draws,
         max_categories=max_categories,
         seed=seed,
@@ -109,9 +112,9 @@ def evaluation(
             "expected the column of logged probabilities (--propensity), or else, if every action "
             "was equally likely, --uniform"
         )
-    draws = _checks.integer("draws", draws, highest=10_000)
-    max_categories = _checks.integer("max_categories", max_categories)
-    rng = _checks.generator(seed)
+    draws = checks.integer("draws", draws, highest=10_000)
+    max_categories = checks.integer("max_categories", max_categories)
+    rng = checks.generator(seed)
     if policy is not None:
         policy = _policies.private_copy(policy, rng)
     log = read_log(source, roles, family, options, _policies.known_to(policy))
@@ -124,13 +127,13 @@ def evaluation(
     else:
         log = log[rng.permutation(len(log))] if shuffle else _unsorted(log)
         fitted = len(log) // 2
-        model = _fit.fit(log[:fitted], max_categories, rng)
-        cautions += _fit.crowding(log, max_categories)
+        model, of_fitting = _fit.fit(log[:fitted], max_categories, rng)
+        cautions += of_fitting
     sample, unknown = _policies.judged(
-        log[fitted:], model if policy is None else policy, model, draws, rng
+        log[fitted:], model if policy is None else policy, model, draws
     )
     *estimates, gain = _estimators.estimates(sample, rng)
-    cautions += unknown + _weak_evidence(sample)
+    cautions += unknown + _weak_evidence(sample) + _decisive_rows(sample)
     verdict = "better" if gain.low > 0 else "worse" if gain.high < 0 else "unclear"
     return Evaluation(
         tuple(estimates),
@@ -144,9 +147,9 @@ def evaluation(
     )
 
 
-def _rows_learned(policy: Bandit, log: Log) -> int:
+def _rows_learned(policy: Bandit[Any], log: Log) -> int:
     """How many rows at the start of this log the policy was fitted on."""
-    origin = policy._warm_start
+    origin = Inspection(policy).warm_start
     if origin is None or origin["digest"] != log[: origin["rows"]].digest():
         return 0
     if origin["rows"] == len(log):
@@ -193,3 +196,21 @@ def _weak_evidence(sample: Sample) -> list[str]:
             f"{counted(paid, 'row')} had both a reward and an action that the policy takes"
         )
     return cautions
+
+
+def _decisive_rows(sample: Sample) -> list[str]:
+    """A caution if a few rows make up most of the gain's variance."""
+    gains = sample.doubly_robust() - sample.rewards
+    gaps = np.abs(gains - np.median(gains))
+    if len(gains) < _FEW_ROWS * _DECISIVE_ROWS or not gaps.any():
+        return []
+    furthest = np.argsort(-gaps)[:_DECISIVE_ROWS]
+    shares = np.cumsum((gaps[furthest] / gaps.max()) ** 2) / np.sum((gaps / gaps.max()) ** 2)
+    if shares[-1] <= 0.5:
+        return []
+    few = furthest[: np.argmax(shares > 0.5) + 1]
+    rewards = ", ".join(f"{reward:g}" for reward in sample.rewards[few])
+    return [
+        f"a few rows decide the verdict: without {counted(len(few), 'row')} (reward {rewards}), "
+        f"the gain would be {np.delete(gains, few).mean():+.3g} and not {gains.mean():+.3g}"
+    ]

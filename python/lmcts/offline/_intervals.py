@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import gammaincinv, ndtri
 
-from lmcts._types import Floats, Indices
+from lmcts._core.types import Floats
 
 TAIL = 0.025
 _UNSEEN = 0.5
@@ -24,29 +24,17 @@ Row: TypeAlias = tuple[float, float]
 """What one row adds to the numerator and to the denominator."""
 
 
-def ratio(
-    above: Floats, below: Floats, lowest: Row, highest: Row, groups: Indices | None = None
-) -> tuple[float, float, float]:
-    """Σ above / Σ below and its interval, given the most extreme rows that might be unseen.
-
-    Rows with the same number in `groups` may move together, which widens the interval.
-    """
+def ratio(above: Floats, below: Floats, lowest: Row, highest: Row) -> tuple[float, float, float]:
+    """Σ above / Σ below and its interval, given the most extreme rows that might be unseen."""
     value = float(above.sum() / below.sum())
     centred = above - value * below
     down = _reach(-centred, below, (value * lowest[1] - lowest[0], lowest[1]))
     up = _reach(centred, below, (highest[0] - value * highest[1], highest[1]))
-    widening = 1.0
-    if groups is not None and centred.any():
-        centred = centred / np.abs(centred).max()
-        together = np.linalg.norm(np.bincount(groups, centred)) / np.linalg.norm(centred)
-        widening = max(1.0, float(together))
-    return value, value - widening * down, value + widening * up
+    return value, value - down, value + up
 
 
-def mean(
-    terms: Floats, lowest: float, highest: float, groups: Indices | None = None
-) -> tuple[float, float, float]:
-    return ratio(terms, np.ones(len(terms)), (lowest, 1.0), (highest, 1.0), groups)
+def mean(terms: Floats, lowest: float, highest: float) -> tuple[float, float, float]:
+    return ratio(terms, np.ones(len(terms)), (lowest, 1.0), (highest, 1.0))
 
 
 def _reach(above: Floats, below: Floats, unseen: Row) -> float:

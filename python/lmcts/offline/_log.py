@@ -11,11 +11,11 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import chdtrc
 
-from lmcts import _checks, tables
-from lmcts._families import FAMILIES
-from lmcts._types import Floats, Indices
-from lmcts.tables._output import counted, listed, quoted
-from lmcts.tables._table import spellings
+from lmcts import tables
+from lmcts._core import checks
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats, Indices
+from lmcts.tables import counted, listed, quoted, spellings
 
 _SMALLEST_PROPENSITY = 1e-50
 _PROPENSITY_NAME = re.compile(r"propensity|pscore|^(action.?)?prob(ability)?$|^probabilities\.")
@@ -56,17 +56,10 @@ class Log:
             propensities=None if self.propensities is None else self.propensities[rows],
         )
 
-    def blocks(self, width: int, *, interleaved: bool = False) -> Iterator[Self]:
-        """Parts small enough to hold `width` numbers for each row.
-
-        They are consecutive, or if `interleaved` each spans the whole log, so that a model that
-        learns them in turn never sees only one end of a sorted log.
-        """
+    def blocks(self, width: int) -> Iterator[Self]:
+        """Consecutive parts, small enough to hold `width` numbers for each row."""
         size = max(1, _CELLS_AT_ONCE // max(width, 32))
-        starts = range(0, len(self), size)
-        if interleaved:
-            return (self[first :: len(starts)] for first in range(len(starts)))
-        return (self[start : start + size] for start in starts)
+        return (self[start : start + size] for start in range(0, len(self), size))
 
     def digest(self) -> str:
         """Tells these rows from others, whatever format they were saved in."""
@@ -110,7 +103,7 @@ def _read(
     source: Any, roles: Roles, family: str | None, options: tables.Options, known: Known
 ) -> Log:
     if family is not None:
-        _checks.one_of("family", family, FAMILIES)
+        checks.one_of("family", family, FAMILIES)
     asked = {"action": roles.action, "reward": roles.reward, "propensity": roles.propensity}
     table = tables.read(source, options, asked.values())
     columns = {

@@ -1,58 +1,46 @@
 """A policy held still, and asked what it would have done in the log's contexts."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmcts import _selection, _storage
-from lmcts._bandit import Bandit
-from lmcts._encoding import _Categorical
-from lmcts._families import FAMILIES
-from lmcts._model import Model
-from lmcts._posterior import Posterior
-from lmcts._types import Floats, Indices, Seed
+from lmcts._agents.bandit import Bandit
+from lmcts._agents.inspection import Inspection
+from lmcts._agents.model import Model
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats, Seed
+from lmcts._saving import load
 from lmcts.offline._estimators import Sample
 from lmcts.offline._intervals import UNSEEN_ROWS
 from lmcts.offline._log import Known, Log
-from lmcts.tables._cells import as_category
-from lmcts.tables._output import listed
-
-_ROWS_A_DRAW = 8
-_FEWEST_GROUPS = 50  # Enough to measure how much the rows of a group move together.
+from lmcts.tables import as_category, listed
 
 
 def private_copy(policy: Any, seed: Seed) -> Any:
     """The policy to judge. Asking it to choose leaves the user's own as it was."""
-    policy = _storage.load(policy) if isinstance(policy, str | os.PathLike) else deepcopy(policy)
+    policy = load(policy) if isinstance(policy, str | os.PathLike) else deepcopy(policy)
     if isinstance(policy, Model | type) or not callable(getattr(policy, "choose", None)):
         raise TypeError(
             f"policy is a {type(policy).__name__}; expected a Bandit, the path of a saved one, "
             "or an object whose choose(context) gives an action"
         )
     if isinstance(policy, Bandit):
-        policy._reseed(seed)
+        Inspection(policy).reseed(seed)
     return policy
 
 
 def known_to(policy: Any) -> Known:
     if not isinstance(policy, Bandit):
         return Known()
-    if policy._encoder._width is not None:
-        return Known(policy._names)
-    columns = {
-        name: list(column.features) if isinstance(column, _Categorical) else None
-        for name, column in policy._encoder._columns.items()
-    }
-    return Known(policy._names, columns)
+    known = Inspection(policy)
+    return Known(known.known_actions, known.columns() if known.array_width is None else None)
 
 
-def judged(
-    log: Log, policy: Any, model: Bandit, draws: int, rng: np.random.Generator
-) -> tuple[Sample, list[str]]:
+def judged(log: Log, policy: Any, model: Bandit[Any], draws: int) -> tuple[Sample, list[str]]:
     """Each row's weight under the policy and prediction by the model, and any cautions."""
     assert log.propensities is not None
     offered = model.actions
@@ -65,22 +53,20 @@ def judged(
 
     columns = np.array([column(action) for action in log.actions])
     shares = np.zeros(len(offered) + 1)
-    parts, surest, done = [], 0.0, 0
-    for block in log.blocks(model._encoder.dim + 4 * len(offered)):
-        features = _encoded(model, block.contexts)
-        means = np.pad(model._means(features, model._active), ((0, 0), (0, 1)), mode="mean")
-        if policy is model:
-            chances, own = _bandit_chances(model, features, draws, rng)
-            chances = np.pad(chances, ((0, 0), (0, 1)))
-        else:
+    parts, surest, inspection = [], 0.0, Inspection(model)
+    for block in log.blocks(inspection.features + 4 * len(offered)):
+        contexts = _as_learned(block.contexts, inspection.array_width)
+        means, chances = inspection.means_and_chances(contexts, draws if policy is model else None)
+        means = np.pad(means, ((0, 0), (0, 1)), mode="mean")
+        if chances is None:
             chances = _own_chances(policy, block.contexts, column, len(shares), draws)
-            own = np.arange(len(block))
+        else:
+            chances = np.pad(chances, ((0, 0), (0, 1)))
         taken = np.arange(len(block)), columns[block.played]
-        parts.append((chances[taken], means[taken], (chances * means).sum(axis=1), done + own))
-        done += len(block)
+        parts.append((chances[taken], means[taken], (chances * means).sum(axis=1)))
         shares += chances.sum(axis=0) / len(log)
         surest = max(surest, float(chances.max()))
-    agreement, predicted, expected, groups = map(np.concatenate, zip(*parts, strict=True))
+    agreement, predicted, expected = map(np.concatenate, zip(*parts, strict=True))
     if not agreement.any():
         raise ValueError(
             f"the policy chose the logged action in none of the {len(log):,} rows judged; expected "
@@ -98,47 +84,18 @@ def judged(
             f"{shares.sum():.0%} of the policy's choices are actions that the judged rows never "
             f"show{f' ({names})' if names else ''}, so their rewards are unknown"
         )
-    return Sample(log.rewards, weights, predicted, expected, heaviest, limits, groups), cautions
+    return Sample(log.rewards, weights, predicted, expected, heaviest, limits), cautions
 
 
-def _encoded(bandit: Bandit, contexts: pd.DataFrame) -> Floats:
-    width = bandit._encoder._width
+def _as_learned(contexts: pd.DataFrame, width: int | None) -> Any:
     if width is None:
-        return bandit._encode(contexts)[0]
+        return contexts
     if contexts.shape[1] != width:
         raise ValueError(
             f"the log's context is {listed(list(contexts.columns))}; expected {width} columns, "
             "like the arrays that the policy learned from. Use --exclude or --include"
         )
-    return bandit._encode(contexts.to_numpy(dtype=np.float64))[0]
-
-
-def _bandit_chances(
-    bandit: Bandit, features: Floats, draws: int, rng: np.random.Generator
-) -> tuple[Floats, Indices]:
-    """Each action's share of wins, unbiased for its chance under `choose`, and each row's group.
-
-    A draw costs far more than a score, so where the model allows, a group of rows shares its draws.
-    """
-    heads, slots, rows = bandit._heads, bandit._active, len(features)
-    size = min(_ROWS_A_DRAW * draws, rows // _FEWEST_GROUPS)
-    if size < 2 or not bandit.observations or not isinstance(heads, Posterior):
-        return _win_shares(bandit._scores(features, slots) for _ in range(draws)), np.arange(rows)
-    chances, groups = np.empty((rows, len(slots))), np.empty(rows, dtype=np.int64)
-    for group, members in enumerate(np.array_split(rng.permutation(rows), rows // size)):
-        own = features[members]
-        chances[members] = _win_shares(heads.shared_scores(own, slots) for _ in range(draws))
-        groups[members] = group
-    return chances, groups
-
-
-def _win_shares(draws: Iterable[Floats]) -> Floats:
-    wins = np.zeros(1)
-    for scores in draws:
-        _selection._require_finite(scores)
-        winners = scores == scores.max(axis=1, keepdims=True)
-        wins = wins + winners / winners.sum(axis=1, keepdims=True)
-    return np.asarray(wins / wins.sum(axis=1, keepdims=True))
+    return contexts.to_numpy(dtype=np.float64)
 
 
 def _own_chances(

@@ -112,3 +112,8 @@ class Evaluation:
             self._conclusion(),
             *(terminal_text(f"Caution: {caution}.") for caution in self.cautions),
         ]
+
+
+def findings(result: Evaluation) -> tuple[list[str], list[str]]:
+    """The lines of its table and of its conclusions, which the command line prints apart."""
+    return result._table(), result._words()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lmcts._types import Indices
+from lmcts._core.types import Indices
 from lmcts.problems._protocol import BLOCK, Round
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from lmcts import _checks
-from lmcts._types import Floats
+from lmcts._core import checks
+from lmcts._core.types import Floats
 from lmcts.problems._protocol import BLOCK, Round
 
 _Words: TypeAlias = NDArray[np.uint64]
@@ -61,9 +61,9 @@ class SparseClicks:
     actions: Sequence[Any] | None = None
 
     def __init__(self, *, dim: int = 2**18, arms: int = 20, fixed: bool = False) -> None:
-        self.dim = _checks.integer("dim", dim, highest=2**31 - 1)
-        self._arms = _checks.integer("arms", arms, highest=_MAX_ARMS)
-        self._fixed = _checks.flag("fixed", fixed)
+        self.dim = checks.integer("dim", dim, highest=2**31 - 1)
+        self._arms = checks.integer("arms", arms, highest=_MAX_ARMS)
+        self._fixed = checks.flag("fixed", fixed)
 
     def generate(self, rng: np.random.Generator, /) -> Iterator[Round]:
         for indices, means, rewards in self._blocks(rng):

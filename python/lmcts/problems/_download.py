@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import re
+import shutil
 import tarfile
 import tempfile
 from collections.abc import Callable
@@ -16,6 +17,8 @@ import pandas as pd
 import pooch
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn
+
+from lmcts._core.atomic import replacing
 
 OPENML = "https://www.openml.org/api/v1/json/data"
 COVERTYPE = (
@@ -116,9 +119,10 @@ def download(target: Path) -> None:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            _SOURCES[target.name](draft)
-            draft.replace(target)
+            made = Path(folder, target.name)
+            _SOURCES[target.name](made)
+            with made.open("rb") as content, replacing(target) as file:
+                shutil.copyfileobj(content, file)
     except (OSError, ValueError, LookupError, TypeError, tarfile.TarError) as error:
         raise OSError(
             f"could not download {target.name}, and kept nothing: {type(error).__name__}: {error}. "

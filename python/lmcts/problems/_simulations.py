@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lmcts import _checks
-from lmcts._families import FAMILIES
-from lmcts._types import Floats
+from lmcts._core import checks
+from lmcts._core.families import FAMILIES
+from lmcts._core.types import Floats
 from lmcts.problems._protocol import BLOCK, Round
 
 MAX_FEATURES = 2**24
@@ -34,8 +34,8 @@ class Simulation(ABC):
     _fixed: bool
 
     def __init__(self, dim: int, arms: int) -> None:
-        self.dim = _checks.integer("dim", dim, highest=_checks.MAX_DIM)
-        self._arms = _checks.integer("arms", arms, highest=MAX_FEATURES // self.dim)
+        self.dim = checks.integer("dim", dim, highest=checks.MAX_DIM)
+        self._arms = checks.integer("arms", arms, highest=MAX_FEATURES // self.dim)
 
     def generate(self, rng: np.random.Generator, /) -> Iterator[Round]:
         theta = _unit_vectors(rng, self.dim)
@@ -64,7 +64,7 @@ class Linear(Simulation):
 
     def __init__(self, *, dim: int = 20, arms: int = 50, noise: float = 0.5) -> None:
         super().__init__(dim, arms)
-        self._noise = _checks.number("noise", noise, highest=1e30)
+        self._noise = checks.number("noise", noise, highest=1e30)
 
     def _pay(self, means: Floats, rounds: int, rng: np.random.Generator) -> Floats:
         return means + rng.normal(0.0, self._noise, (rounds, 1))

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from lmcts import _checks, tables
-from lmcts._types import Floats
+from lmcts import tables
+from lmcts._core import checks
+from lmcts._core.types import Floats
+from lmcts._features import Schema, as_contexts
 from lmcts.problems._classification import Classification
 from lmcts.problems._options import require_known
-from lmcts.tables._output import listed, quoted
+from lmcts.tables import listed, quoted
 
 _MAX_CATEGORIES = 32
 _MAX_ENTRIES = 2**29
@@ -22,7 +24,7 @@ def problem(
 ) -> Classification:
     """The problem of predicting one column of a file or DataFrame from the others."""
     require_known(name, reading, ["label", "raw", *inspect.signature(tables.Options).parameters])
-    raw = _checks.flag("raw", raw)
+    raw = checks.flag("raw", raw)
     table = tables.read(source, tables.Options(**reading), wanted=[label])
     column = table.names[-1] if label is None else table.find(label, "label")
     labels, classes = table.labels(column, "label")
@@ -57,13 +59,10 @@ def _about_label(column: str, classes: list[Any], chosen: bool) -> list[str]:
 
 
 def _encoded(name: str, frame: Any) -> Floats:
-    most = min(_checks.MAX_DIM - 1, _MAX_ENTRIES // len(frame))
+    most = min(checks.MAX_DIM - 1, _MAX_ENTRIES // len(frame))
     features: list[Any] = []
     for _, values in frame.items():
-        if values.dtype == np.float64:
-            found = _standardised(values.to_numpy())
-        else:
-            found = _one_hot(values.cat.codes.to_numpy())
+        found = _columns(values).T
         features += [feature for feature in found if feature.min() < feature.max()]
         if len(features) > most:
             raise ValueError(
@@ -73,23 +72,32 @@ def _encoded(name: str, frame: Any) -> Floats:
     return np.stack(features, axis=1, dtype=np.float64)
 
 
-def _standardised(values: Floats) -> list[Any]:
-    """The column, its mean in place of missing values, and a flag for those.
+def _columns(values: Any) -> Floats:
+    """One column's features, as a `Bandit` would make them, with numbers standardised.
+
+    The schema meets the commonest categories first, so that they get the places.
+    """
+    schema = Schema((), _MAX_CATEGORIES, robust=False)
+    if values.dtype == np.float64:
+        frame = taught = _standardised(values)
+    else:
+        frame = values.to_frame("value")
+        taught = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        taught = taught.index.to_frame(name="value")
+    schema.extend(as_contexts(taught)[0])
+    return schema.encode(as_contexts(frame)[0])
+
+
+def _standardised(values: Any) -> Any:
+    """The column with its mean in place of missing values, and a flag for those.
 
     A column of zeros and ones is one-hot already. Scaled, a rare one would dwarf all others.
     """
-    missing = np.isnan(values)
-    present = values[~missing]
-    if not present.size or present.min() == present.max():
-        return [missing]
-    filled = np.where(missing, present.mean(), values)
-    if np.isin(present, (0, 1)).all():
-        return [filled, missing]
-    spread = np.ptp(present)  # Dividing by it first keeps the squares from underflowing.
-    return [(filled - present.mean()) / spread / (present / spread).std(), missing]
-
-
-def _one_hot(codes: Any) -> list[Any]:
-    """A flag for each common category, and one for all others. Missing, −1, is all zeros."""
-    common = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:_MAX_CATEGORIES]
-    return [*(codes == code for code in common), (codes >= 0) & ~np.isin(codes, common)]
+    present = values.dropna()
+    filled = values.fillna(present.mean())
+    if present.nunique() > 1 and not present.isin((0, 1)).all():
+        spread = np.ptp(present)  # Dividing by it first keeps the squares from underflowing.
+        filled = (filled - present.mean()) / spread / (present / spread).std(ddof=0)
+    elif present.nunique() < 2:
+        filled = 0 * filled
+    return filled.to_frame("value").assign(was_missing=1.0 * values.isna())

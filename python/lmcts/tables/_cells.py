@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lmcts._types import Floats
+from lmcts._core.types import Floats
 
 Cells: TypeAlias = Any
 """One column, as an Arrow array."""

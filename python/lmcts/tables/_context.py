@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lmcts._types import Floats, Indices
+from lmcts._core.types import Floats, Indices
 from lmcts.tables import _cells
 from lmcts.tables._output import counted, listed, quoted, terminal_text
 from lmcts.tables._table import Parsed, Table, holds_numbers

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from lmcts import _checks
+from lmcts._core import checks
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "bar": "|"}
 
@@ -34,7 +34,7 @@ class Options:
                     f"separator is {self.separator!r}; expected one character, 'tab' or 'space'"
                 )
         if self.decimal is not None:
-            _checks.one_of("decimal", self.decimal, (".", ","))
+            checks.one_of("decimal", self.decimal, (".", ","))
         if self.encoding is not None:
             try:
                 "".encode(codecs.lookup(self.encoding).name)
@@ -43,8 +43,8 @@ class Options:
                     f"encoding is {self.encoding!r}; expected a name such as utf-8 or cp1251"
                 ) from None
         if self.header is not None:
-            _checks.flag("header", self.header)
-        _checks.integer("skip_lines", self.skip_lines, lowest=0)
+            checks.flag("header", self.header)
+        checks.integer("skip_lines", self.skip_lines, lowest=0)
 
 
 def _texts(name: str, value: object) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lmcts import _checks
-from lmcts._types import Floats, Indices
+from lmcts._core import checks
+from lmcts._core.types import Floats, Indices
 from lmcts.tables import _cells
 from lmcts.tables._cells import Cells
 from lmcts.tables._grid import Grid
@@ -233,7 +233,7 @@ class Table:
                 values = self._written_numbers(column, cells, truths)
         else:
             values = _cells.floats(cells) if holds_numbers(cells) else np.full(self.rows, np.nan)
-        wrong = ~(np.abs(values) <= _checks.MAX_MAGNITUDE)
+        wrong = ~(np.abs(values) <= checks.MAX_MAGNITUDE)
         values[wrong] = np.nan
         return Parsed(values, np.flatnonzero(wrong & _cells.mask(cells.is_valid())))
 

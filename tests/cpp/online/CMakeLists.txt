@@ -1,2 +1,5 @@
-lmcts_add_test(test_online posterior.cpp)
+lmcts_add_test(test_online models.cpp)
 target_link_libraries(test_online PRIVATE online_${LMCTS_BEST_ISA})
+
+lmcts_add_test(test_features schema.cpp)
+target_link_libraries(test_features PRIVATE features)

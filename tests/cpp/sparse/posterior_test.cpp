@@ -6,7 +6,7 @@
 #include <deque>
 #include <random>
 
-#include "check.hpp"
+#include "damage.hpp"
 
 namespace {
 
@@ -73,56 +73,53 @@ void a_fifo_holds_what_a_deque_does() {
 }
 
 // Steps reach a row through its features' columns, so this holds only if the columns are right.
-void stored_predictors_follow_the_weights(const Snapshot& state) {
-  const double* link = state.links.data();
-  for (std::size_t row = 0; row < state.rows.size(); row += 5) {
+void stored_predictors_follow_the_weights(online::Record state) {
+  auto& doubles = state.doubles;
+  std::size_t link = 0;
+  for (std::size_t row = 0; row < doubles["rows.links"].size(); ++row) {
     double predictor = 0, deviation = 0;
-    for (int left = static_cast<int>(state.rows[row]); left > 0; --left, link += 2) {
-      const double* feature = &state.features[8 * static_cast<std::size_t>(link[0])];
-      predictor += feature[1] * link[1];
-      deviation += feature[4] * link[1];
+    for (int left = static_cast<int>(doubles["rows.links"][row]); left > 0; --left, ++link) {
+      const auto slot = static_cast<std::size_t>(doubles["links.slot"][link]);
+      const double value = state.floats["links.value"][link];
+      predictor += doubles["features.mode"][slot] * value;
+      deviation += state.floats["features.deviation"][slot] * value;
     }
-    check_near(state.rows[row + 1], predictor, 1e-8, "a row's predictor");
-    check_near(state.rows[row + 2], deviation, 1e-8, "a row's deviation");
+    check_near(doubles["rows.predictor"][row], predictor, 1e-8, "a row's predictor");
+    check_near(doubles["rows.deviation"][row], deviation, 1e-8, "a row's deviation");
   }
+}
+
+using online::Archive;
+
+Posterior from_record(const Settings& settings, online::Record record) {
+  Posterior posterior(settings, 0);
+  Archive::restore(posterior, std::move(record));
+  return posterior;
 }
 
 void a_posterior_restored_every_so_often_plays_as_an_unbroken_one(const Settings& settings) {
   std::mt19937 random(1), same(1);
   Posterior unbroken(settings, 7), restored(settings, 7);
   for (int round = 0; round < 600; ++round) {
-    if (round % 37 == 0) restored = Posterior(settings, 7, restored.snapshot());
+    if (round % 37 == 0) restored = from_record(settings, Archive::save(restored));
     check(play(unbroken, random) == play(restored, same), "the same arm");
     check(unbroken.stored_rows() <= settings.max_rows, "the buffer keeps its cap");
   }
-  check(unbroken.snapshot().features == restored.snapshot().features, "the same weights");
-  stored_predictors_follow_the_weights(unbroken.snapshot());
+  check(Archive::save(unbroken).doubles["features.mode"] ==
+            Archive::save(restored).doubles["features.mode"],
+        "the same weights");
+  stored_predictors_follow_the_weights(Archive::save(unbroken));
 }
 
-void a_damaged_snapshot_is_refused_or_safe_to_play(const Settings& settings) {
+void a_damaged_record_is_refused_or_safe_to_play(const Settings& settings) {
   std::mt19937 random(2);
   Posterior posterior(settings, 0);
   for (int round = 0; round < 40; ++round) play(posterior, random);
-  const Snapshot whole = posterior.snapshot();
-  const double numbers[] = {0,   1,     2,       5,     -1,        0.5,
-                            300, 1e300, kMaxDim, kNone, kInfinity, std::nan("")};
-  int refused = 0, played = 0;
-  for (int trial = 0; trial < 1500; ++trial) {
-    Snapshot state = whole;
-    auto& table = *std::array{&state.totals, &state.features, &state.columns, &state.rows,
-                              &state.links}[trial % 5];
-    table[random() % table.size()] = numbers[random() % std::size(numbers)];
-    try {
-      Posterior damaged(settings, 0, state);
-      for (int round = 0; round < 8; ++round) play(damaged, random);
-      ++played;
-    } catch (const std::invalid_argument&) {
-      ++refused;
-    } catch (const Divergence&) {
-      ++played;
-    }
-  }
-  check(refused > 300 && played > 300, "both outcomes are tried");
+  test::damaged_records_are_refused_or_safe(
+      Archive::save(posterior), 1500, [&](online::Record record) {
+        Posterior damaged = from_record(settings, std::move(record));
+        for (int round = 0; round < 8; ++round) play(damaged, random);
+      });
 }
 
 }  // namespace
@@ -134,6 +131,6 @@ int main() {
     for (const std::uint32_t max_rows : {1, 2, 25, 1000}) {
       a_posterior_restored_every_so_often_plays_as_an_unbroken_one(settings_for(family, max_rows));
     }
-    a_damaged_snapshot_is_refused_or_safe_to_play(settings_for(family, 7));
+    a_damaged_record_is_refused_or_safe_to_play(settings_for(family, 7));
   }
 }

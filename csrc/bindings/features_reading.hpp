@@ -1,0 +1,68 @@
+// Python's contexts as sources of cells.
+//
+// Built-in types and NumPy's numbers are read here. Any other value is handed to `simplify`, a
+// Python function that gives one of those types, a `Code` or a `Clock`.
+#pragma once
+
+#include "bindings/values.hpp"
+
+namespace lmcts::online {
+
+// A number that names a category.
+struct Code {
+  py::object number;
+};
+
+// −1 where it has none.
+struct Clock {
+  int hour, weekday;
+};
+
+// Columns by name, each an array of floats with NaN for missing, or a list of values.
+struct Frame {
+  Index rows;
+  py::dict columns;
+};
+
+class PythonSource : public Source {
+ public:
+  // `contexts` is a dict, a list of them, a Frame, or an array of one or two axes.
+  PythonSource(py::handle contexts, py::handle simplify);
+
+  Index rows() const override { return rows_; }
+  Index array_width() const override { return width_; }
+  void read(Index row, Cells& cells) override;
+
+ private:
+  struct FrameColumn {
+    py::object key;
+    std::optional<Array<double>> numbers = {};
+    py::tuple values = py::tuple();
+  };
+
+  void read_array(Index row);
+  void read_dict(py::handle dict, Index depth);
+  void push_key(py::handle key, Index depth);
+  void read_value(py::handle value, Index depth, bool simplified = false);
+  bool read_number(py::handle value, Cell::Kind kind);
+  void read_list(py::handle list, Index depth);
+  void read_vector(const double* numbers, Index count);
+  void read_clock(const char* part, int value);
+  Cell::Span keep_text(py::handle text);
+  Fault fault(const char* kind, double found = 0, double limit = 0) const;
+
+  py::handle simplify_;
+  Index rows_ = 1, width_ = -1;
+  py::object dicts_;
+  std::optional<Array<double>> array_;
+  std::vector<FrameColumn> frame_;
+
+  Index unpaused_ = 0;  // Values read.
+
+  // Of the row being read.
+  Cells* cells_ = nullptr;
+  std::string name_;
+  Index keys_ = 0, tags_ = 0;
+};
+
+}  // namespace lmcts::online

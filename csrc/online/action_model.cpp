@@ -1,0 +1,240 @@
+#include "online/action_model.hpp"
+
+namespace lmcts::online {
+namespace {
+
+// Contexts are whitened this many at a time, by one matrix product for each action.
+constexpr Index kContextsAtOnce = 256, kMostLaws = 1 << 18;
+constexpr Index kDrawsAtOnce = 128;
+
+// The curves lag behind the policy, so errors of this many standard deviations show no change.
+constexpr double kCurvesBias = 0.2;
+
+}  // namespace
+
+ActionModel::ActionModel(const Options& options, bool curves, std::uint64_t seed)
+    : posterior_(options, 0, 0), stream_(seed) {
+  if (curves) curves_.emplace(posterior_);
+}
+
+void ActionModel::widen(Index dim) {
+  posterior_.widen(dim);
+  if (curves_) curves_->widen(posterior_);
+}
+
+void ActionModel::merge(const Merge& merge) {
+  posterior_.merge(merge);
+  if (curves_) curves_->merge(merge);
+}
+
+void ActionModel::add_actions(Index count) {
+  posterior_.add_heads(count);
+  if (curves_) curves_->add_action(posterior_.heads());
+}
+
+void ActionModel::drop_action(Index slot) {
+  posterior_.drop_head(slot);
+  if (curves_) curves_->drop_action(slot, posterior_.heads());
+}
+
+bool ActionModel::forget_on_change(const Batch& batch, Index row,
+                                   const Quadratic::Forecast& forecast) {
+  if (!posterior_.options().forgets_on_change || !curved() || curves_->trust() == 0) {
+    return posterior_.forget_on_change(batch, row, forecast);
+  }
+  const Index slot = batch.head(row);
+  const Law law{forecast.mean, 0, 0};
+  row_.resize(posterior_.summary().stride());
+  posterior_.summary().to_row(batch.features + row * posterior_.dim(), row_.data());
+  correct(row_.data(), {&slot, 1}, &law);
+  const double bias =
+      kCurvesBias * curves_->trust() * std::sqrt(posterior_.summary().reward_variance());
+  return posterior_.forget_on_change(batch, row, forecast, corrections_[0].change, bias);
+}
+
+void ActionModel::learn(const Batch& batch, const Poll& poll) {
+  Index first = 0;
+  for (Index row = 0; row < batch.rows; ++row) {
+    if (row % 16 == 15) poll();
+    if (!forget_on_change(batch, row, posterior_.learn(batch, row, poll)) || !curves_) continue;
+    curves_.emplace(posterior_);
+    first = row;
+  }
+  posterior_.prepare(poll);
+  if (curves_) curves_->learn(batch, first, posterior_, stream_, poll);
+}
+
+// Scaling the features that have never varied in the row is the same as scaling their coefficients
+// in every head.
+void ActionModel::to_rows(const double* context, double reach, double* row, double* scaled) const {
+  posterior_.summary().to_row(context, row);
+  std::copy_n(row, posterior_.dim() + 1, scaled);
+  posterior_.summary().scale_by_offer(context, 1, reach, scaled);
+}
+
+// For one context, each action's chain makes a draw, and its law is that point.
+void ActionModel::draw_by_chain(const Request& request, const Exploration& exploration) {
+  to_rows(request.contexts, exploration.unvaried_reach(), row_.data(), scaled_.data());
+  laws_.clear();
+  for (const Index slot : request.slots) {
+    Head& head = posterior_.head(slot);
+    const Quadratic& fit = head.target.quadratic();
+    const double deviation = exploration.deviation(head.target);
+    fit.preconditioner().whiten(scaled_.data(), whitened_.data());
+    laws_.push_back({fit.predictor(scaled_.data(), whitened_.data()),
+                     deviation * dot(whitened_, head.chain.draw(head.target, deviation, stream_)),
+                     exploration.extra_intercept_sd(head.target)});
+  }
+}
+
+// Calls `visit(i, row, laws)` for each context. A predictor is one number, so where many draws are
+// needed they come from the normal law with the chain's mean and the target's curvature.
+template <class Visit>
+void ActionModel::each_law(const Request& request, const Exploration& exploration, Index draws,
+                           const Poll& poll, Visit visit) {
+  const Index stride = posterior_.summary().stride(), count = std::ssize(request.slots);
+  const Index most = std::clamp<Index>(kMostLaws / count, 1, kContextsAtOnce);
+  for (Index first = 0; first < request.rows; first += most) {
+    const Index size = std::min(most, request.rows - first);
+    Rows rows(stride, size), scaled(stride, size), whitened(stride, 1);
+    for (Index i = 0; i < size; ++i) {
+      const double* context = request.contexts + (first + i) * posterior_.dim();
+      to_rows(context, exploration.unvaried_reach(), rows[i], scaled[i]);
+    }
+    laws_.resize(size * count);
+    const Index chain_draws = ceil_div(size * draws, kVotesPerDraw),
+                first_served = stream_.below(count);
+    for (Index k = 0; k < count; ++k) {
+      Head& head = posterior_.head(request.slots[k]);
+      const Quadratic& fit = head.target.quadratic();
+      const double deviation = exploration.deviation(head.target);
+      const double extra = exploration.extra_intercept_sd(head.target);
+      const Index own_draws = (chain_draws + (k + first_served) % count) / count;
+      const Vector& mean = head.chain.mean(head.target, deviation, own_draws, stream_);
+      if (size == 1) {
+        fit.preconditioner().whiten(scaled[0], whitened[0]);
+      } else {
+        poll();
+        whitened = fit.preconditioner().whiten(scaled);
+      }
+      for (Index i = 0; i < size; ++i) {
+        const double variance = deviation * deviation * fit.fade() * fit.variance(whitened[i]);
+        laws_[i * count + k] = {fit.predictor(scaled[i], whitened[i]),
+                                deviation * dot(whitened[i], mean.data(), stride),
+                                std::sqrt(variance + extra * extra)};
+      }
+    }
+    for (Index i = 0; i < size; ++i) visit(first + i, rows[i], &laws_[i * count]);
+  }
+}
+
+void ActionModel::correct(const double* row, std::span<const Index> slots, const Law* laws) {
+  if (!curved()) return;
+  means_.resize(slots.size());
+  corrections_.resize(slots.size());
+  for (Index k = 0; k < std::ssize(slots); ++k) means_[k] = posterior_.mean_at(laws[k].at_mode);
+  curves_->correct(posterior_, row, slots, means_.data(), corrections_.data());
+}
+
+// Row k of `votes_` becomes action k's score in each draw: its predictor, or once the curves are
+// trusted its corrected mean reward.
+void ActionModel::vote(const Law* laws, Index count, Index draws) {
+  const Index stride = padded(draws);
+  votes_.reshape(stride, count);
+  // Before any row all actions are alike, and a tie says so exactly.
+  if (posterior_.observations() == 0) return void(std::fill_n(votes_[0], count * stride, 0.0));
+  const float* noise = stream_.normals(count * (1 + curved()), stride);
+  for (Index k = 0; k < count; ++k) {
+    const double centre = laws[k].at_mode + laws[k].shift, sd = laws[k].sd;
+    for (Index j = 0; j < stride; ++j) votes_[k][j] = centre + sd * noise[k * stride + j];
+  }
+  if (!curved()) return;
+  const double temperature = posterior_.options().temperature;
+  with_family(posterior_.options().family, [&]<class F>(F) {
+    const double highest = posterior_.options().quadratic() ? kInfinity : Expansion::kHighestPoint;
+    for (Index k = 0; k < count; ++k) {
+      const Curves::Correction& correction = corrections_[k];
+      const double sd = Exploration::local_sd(temperature, correction.sd, correction.untried);
+      const double change = correction.change + (temperature > 0 ? correction.lift : 0);
+      const float* own = noise + (count + k) * stride;
+      for (Index j = 0; j < stride; j += kWidth) {
+        const Vec<double> mean =
+            F::mean(clamp_lanes<double>(load(votes_[k] + j), -kInfinity, highest));
+        store(votes_[k] + j, mean + change + sd * load_as<double>(own + j));
+      }
+    }
+  });
+}
+
+void ActionModel::rank(const Request& request, Index k, Index* out, const Poll& poll) {
+  posterior_.prepare(poll);
+  const Index count = std::ssize(request.slots);
+  const Exploration exploration(posterior_, count);
+  const auto weight = [&](Index i) { return posterior_.head(request.slots[i]).target.weight(); };
+  const auto rank_one = [&](Index i, const double* row, const Law* laws) {
+    correct(row, request.slots, laws);
+    vote(laws, count, 1);
+    scores_.resize(count);
+    for (Index place = 0; place < count; ++place) scores_[place] = votes_[place][0];
+    if (const auto forced = exploration.forced_arm(weight, stream_)) put_first(scores_, *forced);
+    top(scores_, k, stream_, out + i * k);
+  };
+  if (request.rows != 1) return each_law(request, exploration, 1, poll, rank_one);
+  for (Vector* vector : {&row_, &scaled_, &whitened_})
+    vector->resize(posterior_.summary().stride());
+  draw_by_chain(request, exploration);
+  rank_one(0, row_.data(), laws_.data());
+}
+
+void ActionModel::decide(const Request& request, Index draws, double floor, double* probabilities,
+                         Index* drawn, const Poll& poll) {
+  posterior_.prepare(poll);
+  const Index count = std::ssize(request.slots);
+  const Exploration exploration(posterior_, count);
+  const auto weight = [&](Index i) { return posterior_.head(request.slots[i]).target.weight(); };
+  each_law(request, exploration, draws, poll, [&](Index i, const double* row, const Law* laws) {
+    const std::span<double> chances(probabilities + i * count, count);
+    std::ranges::fill(chances, 0);
+    correct(row, request.slots, laws);
+    for (Index left = draws; left > 0; left -= kDrawsAtOnce) {
+      if (left < draws) poll();
+      vote(laws, count, std::min(left, kDrawsAtOnce));
+      add_wins(votes_, left, chances.data());
+    }
+    for (double& chance : chances) chance /= draws;
+    exploration.add_forced_plays(weight, chances);
+    drawn[i] = draw_with_floor(chances, floor, stream_);
+  });
+}
+
+void ActionModel::means(const Request& request, double* out, const Poll& poll) {
+  posterior_.prepare(poll);
+  const Index count = std::ssize(request.slots);
+  const FamilyFacts family = facts(posterior_.options().family);
+  row_.resize(posterior_.summary().stride());
+  laws_.resize(count);
+  for (Index i = 0; i < request.rows; ++i, out += count) {
+    if (i % 16 == 15) poll();
+    posterior_.summary().to_row(request.contexts + i * posterior_.dim(), row_.data());
+    for (Index k = 0; k < count; ++k) {
+      laws_[k].at_mode = dot(row_, posterior_.head(request.slots[k]).target.theta_at_mode());
+    }
+    const bool trusted = curved() && curves_->trust() > 0;
+    if (trusted) correct(row_.data(), request.slots, laws_.data());
+    for (Index k = 0; k < count; ++k) {
+      out[k] = trusted ? std::clamp(means_[k] + corrections_[k].change, family.lowest_reward,
+                                    family.highest_reward)
+                       : posterior_.mean_at(laws_[k].at_mode);
+    }
+  }
+}
+
+void ActionModel::archive(Archive& archive) {
+  // Work that is owed is done first, as the next call would do it.
+  if (!archive.restoring()) posterior_.prepare();
+  posterior_.archive(archive);
+  stream_.archive(archive);
+  if (curves_) curves_->archive(archive, posterior_);
+}
+
+}  // namespace lmcts::online

@@ -1,0 +1,117 @@
+// One context, flattened to named values, as the schema takes it from any source.
+#pragma once
+
+#include <charconv>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/lanes.hpp"
+
+namespace lmcts::online {
+
+// What one context may hold.
+inline constexpr Index kMostNesting = 32, kMostKeys = 65'536, kMostTags = 65'536;
+inline constexpr Index kLongestVector = 65'536, kMostNumbers = 1 << 20;
+inline constexpr Index kLongestNestedName = 1024, kMostTextBytes = Index{64} << 20;
+
+inline constexpr double kHighestMagnitude = 1e50;
+
+// A column's name is UTF-8 text, or else this byte and then an integer in decimal.
+inline constexpr char kIntegerName = '\xff';
+
+// Bad input. python/lmcts/_features/faults.py has the wording for each `kind`.
+struct Fault {
+  const char* kind;
+  std::string column;
+  double found = 0, limit = 0;
+};
+
+struct Cell {
+  enum Kind {
+    kNumber,  // With `text` too, if it is an integer that a double would round.
+    kTruth,
+    kCode,  // A number that names a category.
+    kText,
+    kClock,  // An hour or a weekday, as text.
+    kVector,
+  };
+  struct Span {
+    Index first = 0, size = 0;
+  };
+
+  Kind kind;
+  Span name, text;
+  Span numbers;
+};
+
+class Cells {
+ public:
+  std::vector<Cell> items;
+
+  std::string_view operator[](Cell::Span span) const {
+    return {&text_[span.first], size_t(span.size)};
+  }
+  const double* numbers(const Cell& cell) const { return numbers_.data() + cell.numbers.first; }
+
+  void clear() {
+    items.clear();
+    text_.clear();
+    numbers_.clear();
+  }
+
+  Cell::Span keep(std::string_view text) {
+    const Cell::Span span{std::ssize(text_), std::ssize(text)};
+    if (span.first + span.size > kMostTextBytes) throw Fault{"text", "", 0, kMostTextBytes};
+    text_ += text;
+    return span;
+  }
+
+  Cell::Span keep(const double* numbers, Index count) {
+    const Cell::Span span{std::ssize(numbers_), count};
+    if (span.first + count > kMostNumbers) throw Fault{"numbers", "", 0, kMostNumbers};
+    count == 1 ? numbers_.push_back(*numbers)
+               : void(numbers_.insert(numbers_.end(), numbers, numbers + count));
+    return span;
+  }
+
+  // The text that stands for a number as a category: the same for 3, 3.0 and "3".
+  Cell::Span keep_as_text(double number) {
+    char text[400];
+    const bool fixed = std::fabs(number) >= 1e-4 || number == 0;
+    const auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
+    return keep({text, std::to_chars(text, std::end(text), number + 0.0, format).ptr});
+  }
+
+ private:
+  std::string text_;
+  std::vector<double> numbers_;
+};
+
+// A request, a batch, a frame or an array.
+class Source {
+ public:
+  virtual ~Source() = default;
+
+  virtual Index rows() const = 0;
+  // How many numbers each row has if it is a plain array, and otherwise −1.
+  virtual Index array_width() const { return -1; }
+  // Fills empty cells. A missing value has none.
+  virtual void read(Index row, Cells& cells) = 0;
+};
+
+// Two rounds of multiplying and folding, after which every bit depends on all others.
+inline std::uint64_t mix(std::uint64_t bits) {
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9u;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EBu;
+  return bits ^ bits >> 31;
+}
+
+// FNV-1a, which is the same in every process and on every machine.
+inline std::uint64_t hash_text(std::string_view text) {
+  std::uint64_t hash = 0xCBF29CE484222325u;
+  for (const unsigned char byte : text) hash = (hash ^ byte) * 0x100000001B3u;
+  return mix(hash);
+}
+
+}  // namespace lmcts::online

@@ -1,0 +1,23 @@
+// The weighted mean and spread of some rewards.
+#pragma once
+
+namespace lmcts::online {
+
+struct Moments {
+  double weight = 0, mean = 0, squares = 0;  // The squares are about the mean.
+
+  void add(const Moments& more) {
+    if (!(more.weight > 0)) return;
+    const double gap = more.mean - mean, share = more.weight / (weight + more.weight);
+    squares += more.squares + weight * share * gap * gap;
+    mean += share * gap;
+    weight += more.weight;
+  }
+
+  void discount(double factor) {
+    weight *= factor;
+    squares *= factor;
+  }
+};
+
+}  // namespace lmcts::online

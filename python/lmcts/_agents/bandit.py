@@ -1,0 +1,334 @@
+"""`Bandit`: named actions and raw contexts in front of any learner."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeAlias, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmcts._agents import selection
+from lmcts._agents.actions import Action, Actions
+from lmcts._agents.dense import LMCTS
+from lmcts._agents.model import Model
+from lmcts._core import checks
+from lmcts._core.catalogue import class_named
+from lmcts._core.protocols import Decision
+from lmcts._core.rewards import Rewards
+from lmcts._core.types import Floats, Seed, State
+from lmcts._features import Schema, as_contexts, warn_of_mixed
+from lmcts._saving import Fields, Stored
+
+A = TypeVar("A", bound=Action)
+
+
+class _Frame(Protocol):
+    @property
+    def columns(self) -> Any: ...
+
+
+Context: TypeAlias = Mapping[Any, Any] | None
+Batch: TypeAlias = Sequence[Context] | _Frame
+Array: TypeAlias = np.ndarray[Any, Any] | Sequence[float] | Sequence[Sequence[float]]
+
+
+class Bandit(Stored, Generic[A]):
+    """Chooses one of several named actions, given a context.
+
+    A context is a dict, a 1-D array or None. A list of dicts, a DataFrame or a 2-D array is a
+    batch. Columns are matched by name and may be in any units. A value may be a number, text, a
+    date, a list of tags, a vector or a nested dict. None, NaN or an absent key is a missing value.
+    Arrays hold finite numbers.
+
+    Args:
+        actions: Their names: distinct strings, numbers or enums of either, at most 10,000.
+        family: "gaussian", "bernoulli" or "poisson".
+        features: "auto" also learns curves and interactions, where they help. "linear" is one
+            linear model for each action, which is also what "auto" means with another `model` or
+            a given `ridge`.
+        reward_range: (low, high), to which rewards are clipped. None alters no reward, and warns
+            of one that is far outside all the others.
+        model: The class of agent that learns: `LMCTS`, `PlainLMCTS`, `NeuralLMCTS` or a baseline.
+        categorical: Columns whose numbers are categories. An array's columns are named 0, 1, ….
+        max_categories: So many of a column's commonest categories get a feature each. The rest
+            share one.
+        seed: An integer or a NumPy Generator; None takes one from the system.
+        **model_options: Passed to the model, such as `temperature` or `discount`.
+    """
+
+    _fields: ClassVar[Fields] = {"family": "_family", "warm_start": "_warm_start"}
+
+    def __init__(
+        self,
+        actions: Iterable[A],
+        family: str = "gaussian",
+        *,
+        features: Literal["auto", "linear"] = "auto",
+        reward_range: tuple[float, float] | None = None,
+        model: type[Model] = LMCTS,
+        categorical: Iterable[str | int] = (),
+        max_categories: int = 32,
+        seed: Seed = None,
+        **model_options: Any,
+    ) -> None:
+        named = Actions.create(actions)
+        if not (isinstance(model, type) and issubclass(model, Model)):
+            raise TypeError(f"model is {model!r}; expected an agent class, such as lmcts.LMCTS")
+        super().__init__(seed)
+        self._family = checks.one_of("family", family, model._families)
+        self._rewards = Rewards(family, reward_range)
+        self._model = model
+        curves = checks.one_of("features", features, ("auto", "linear")) == "auto"
+        self._learner = model._learner(family, curves, self._rng, model_options)
+        self._learner.add_actions(len(named.names))
+        self._schema = Schema(categorical, max_categories, robust=self._learner.robust)
+        self._adopt(named)
+        self._warm_start: State | None = None  # The rows and digest of a log that `lmcts fit` used.
+
+    def _adopt(self, actions: Actions) -> None:
+        vars(self).update(_actions=actions, _room=self._learner.room(len(actions.names)))
+
+    _actions: Actions
+    _room: int
+
+    @property
+    def actions(self) -> tuple[A, ...]:
+        """The actions on offer, in the order that `predict` uses."""
+        return self._actions.offer.names
+
+    @property
+    def observations(self) -> int:
+        """How many rows it has learned from."""
+        with self._lock:
+            return self._schema.observations
+
+    @overload
+    def choose(self, context: Context, *, among: Iterable[A] | None = None) -> A: ...
+    @overload
+    def choose(self, context: Batch, *, among: Iterable[A] | None = None) -> list[A]: ...
+    @overload
+    def choose(self, context: Array, *, among: Iterable[A] | None = None) -> Any: ...
+    def choose(self, context: Any, *, among: Iterable[A] | None = None) -> Any:
+        """The action to play, under a fresh draw. A batch gets a list, from one draw each.
+
+        Args:
+            context: One context or a batch.
+            among: Limits this request to some of the actions.
+        """
+        with self._lock:
+            slots, names = self._actions.among(among)
+            if type(context) is dict:
+                return names[self._learner.choose(self._schema.encode(context), slots)]
+            rows, batch = self._encode(context)
+            if not batch:
+                return names[self._learner.choose(rows, slots)]
+            return [names[place] for place in self._learner.rank(rows, slots, 1)[:, 0].tolist()]
+
+    def update(
+        self,
+        context: Context | Batch | Array,
+        actions: A | Iterable[A],
+        rewards: ArrayLike,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        """Learn from one context, action and reward, or from a batch: all of it or none.
+
+        One action, or one weight, may serve for all rows of a batch.
+        """
+        contexts, count = (context, 1) if type(context) is dict else _lesson(context, rewards)
+        with self._lock:
+            slots = self._actions.played(actions, count)
+            counted = None if weights is None else checks.weights(weights, count)
+            usual = count == 1 and self._rewards.is_usual(rewards)
+            earned = rewards if usual else self._rewards.check(rewards, count)
+            mixed = self._schema.teach(self._learner, self._room, contexts, slots, earned, counted)
+            if not usual:
+                self._rewards.watch(earned, counted)
+            if mixed:
+                warn_of_mixed(mixed)
+
+    @overload
+    def rank(self, context: Context, k: int, *, among: Iterable[A] | None = None) -> list[A]: ...
+    @overload
+    def rank(
+        self, context: Batch, k: int, *, among: Iterable[A] | None = None
+    ) -> list[list[A]]: ...
+    @overload
+    def rank(self, context: Array, k: int, *, among: Iterable[A] | None = None) -> Any: ...
+    def rank(self, context: Any, k: int, *, among: Iterable[A] | None = None) -> Any:
+        """The best k actions under one draw, best first. A batch gets a list of such lists."""
+        with self._lock:
+            slots, names = self._actions.among(among)
+            rows, batch = self._encode(context)
+            order = self._learner.rank(rows, slots, checks.integer("k", k, highest=len(names)))
+        ranked = [[names[place] for place in row] for row in order.tolist()]
+        return ranked if batch else ranked[0]
+
+    @overload
+    def decide(
+        self,
+        context: Context,
+        *,
+        draws: int = ...,
+        floor: float = ...,
+        among: Iterable[A] | None = None,
+    ) -> Decision: ...
+    @overload
+    def decide(
+        self,
+        context: Batch,
+        *,
+        draws: int = ...,
+        floor: float = ...,
+        among: Iterable[A] | None = None,
+    ) -> list[Decision]: ...
+    @overload
+    def decide(
+        self,
+        context: Array,
+        *,
+        draws: int = ...,
+        floor: float = ...,
+        among: Iterable[A] | None = None,
+    ) -> Any: ...
+    def decide(
+        self,
+        context: Any,
+        *,
+        draws: int = selection.DRAWS,
+        floor: float = 0.05,
+        among: Iterable[A] | None = None,
+    ) -> Any:
+        """A `Decision`: an action and the exact probability that it had. A batch gets a list.
+
+        Args:
+            context: One context or a batch.
+            draws: How many draws vote. The probability is exact for any number.
+            floor: The total probability that is spread evenly over the actions on offer.
+            among: Limits this request to some of the actions.
+        """
+        draws, floor = selection.decision_options(draws, floor)
+        with self._lock:
+            slots, names = self._actions.among(among)
+            rows, batch = self._encode(context)
+            arms, chances = self._learner.decide(rows, slots, draws, floor)
+        if not batch:
+            return _decision(names, arms[0], chances[0])
+        return list(map(partial(_decision, names), arms, chances))
+
+    @overload
+    def predict(self, context: Context, *, among: Iterable[A] | None = None) -> dict[A, float]: ...
+    @overload
+    def predict(
+        self, context: Batch, *, among: Iterable[A] | None = None
+    ) -> list[dict[A, float]]: ...
+    @overload
+    def predict(self, context: Array, *, among: Iterable[A] | None = None) -> Any: ...
+    def predict(self, context: Any, *, among: Iterable[A] | None = None) -> Any:
+        """Estimated mean rewards, with no exploration: a dict by action, or a list of them."""
+        with self._lock:
+            slots, names = self._actions.among(among)
+            rows, batch = self._encode(context)
+            means = self._learner.means(rows, slots)
+        if not batch:
+            return dict(zip(names, means[0]))  # noqa: B905
+        return [dict(zip(names, row, strict=True)) for row in means]
+
+    def add_action(self, action: A) -> None:
+        """Offer one more action. One that was removed comes back with what it had learned."""
+        with self._lock:
+            actions = self._actions.adding(action)
+            count = len(actions.names)
+            if count == self._learner.actions:
+                return self._adopt(actions)
+            if self._schema.dim > self._learner.room(count):
+                raise ValueError(
+                    f"action {action!r} would make {self._schema.dim:,} features for {count:,} "
+                    f"actions; expected at most {self._learner.room(count):,} features. "
+                    "remove_action(..., forget=True) frees an action's place"
+                )
+            return self._change_slots(actions, partial(self._learner.add_actions, 1))
+
+    def remove_action(self, action: A, *, forget: bool = False) -> None:
+        """Stop offering an action.
+
+        Args:
+            action: One on offer, or with `forget` also one that was removed before.
+            forget: False keeps what it has learned, and still accepts late rewards for it. True
+                frees its memory and its place under the limit.
+        """
+        with self._lock:
+            if not checks.flag("forget", forget):
+                return self._adopt(self._actions.removing(action))
+            slot = self._actions.slot("action", action)
+            actions = self._actions.forgetting(slot)
+            return self._change_slots(actions, partial(self._learner.drop_action, slot))
+
+    def _change_slots(self, actions: Actions, change: Callable[[], None]) -> None:
+        """The names follow the learner, also where Ctrl-C comes just after it has changed."""
+        try:
+            change()
+            self._adopt(actions)
+        except BaseException:
+            if self._learner.actions == len(actions.names):
+                self._adopt(actions)
+            raise
+
+    def _encode(self, context: Any) -> tuple[Floats, bool]:
+        """The rows, and whether they came as a batch."""
+        if type(context) is dict:
+            return self._schema.encode(context), False
+        contexts, size = as_contexts(context)
+        if size == 0 and checks.is_empty_list(context) and self._schema.array_width == 0:
+            contexts, size = np.empty(0), None
+        return self._schema.encode(contexts), size is not None
+
+    def _settings(self) -> list[str]:
+        return [*super()._settings(), *inspect.signature(self._model).parameters]
+
+    def _state(self) -> State:
+        return super()._state() | {
+            "actions": self._actions.state(),
+            "rewards": self._rewards.state(),
+            "schema": self._schema.state(),
+            "model": self._model,
+            "learner": self._learner.state(),
+        }
+
+    def _restore(self, state: State, network: Any) -> None:
+        super()._restore(state, network)
+        model = state["model"]
+        self._model = class_named(model) if isinstance(model, str) else model
+        checks.one_of("family", self._family, self._model._families)
+        self._rewards = Rewards.from_state(self._family, state["rewards"])
+        self._schema = Schema.from_state(state["schema"])
+        self._learner = self._model._learner_from_state(state["learner"], network)
+        self._adopt(Actions.create(state["actions"]["names"], state["actions"]["on_offer"]))
+
+    def _try_out(self) -> None:
+        learner, origin = self._learner, self._warm_start
+        if learner.actions != len(self._actions.names) or learner.observations != self.observations:
+            raise ValueError("its parts disagree about the number of actions or rows")
+        if origin is not None and (type(origin["rows"]), type(origin["digest"])) != (int, str):
+            raise ValueError("its warm start is damaged")
+        learner.try_out(self._schema.dim)
+
+    def _reseed(self, seed: Seed) -> None:
+        super()._reseed(seed)
+        self._learner.reseed(self._rng)
+
+    def _pickled_network(self) -> Any:
+        return self._learner.pickled_network()
+
+
+def _lesson(context: Any, rewards: Any) -> tuple[Any, int]:
+    """The contexts and their number. With a reward, `[]` is one array of no numbers."""
+    contexts, size = as_contexts(context)
+    if size == 0 and checks.is_empty_list(context) and np.size(rewards):
+        return np.empty(0), 1
+    return contexts, 1 if size is None else size
+
+
+def _decision(names: tuple[Any, ...], arm: int, chances: list[float]) -> Decision:
+    return Decision(arm, chances[arm], dict(zip(names, chances)), names[arm])  # noqa: B905

@@ -1,0 +1,166 @@
+"""The verbs that every agent over arms shares, built on three things that each one supplies."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmcts._agents import selection
+from lmcts._agents.copies import Copies
+from lmcts._agents.learner import Learner
+from lmcts._core import checks
+from lmcts._core.families import FAMILIES
+from lmcts._core.protocols import Decision
+from lmcts._core.types import Floats, Seed, State
+from lmcts._saving import Fields, Stored
+
+
+class Model(Stored):
+    """An agent over arms. A subclass supplies `_scores`, `_means` and `_learn`, or its own verbs.
+
+    Input is checked and the lock is held before any of them is called.
+    """
+
+    _fields: ClassVar[Fields] = {
+        "dim": "_dim",
+        "family": "_family",
+        "observations": "_observations",
+    }
+    _families: ClassVar[Collection[str]] = tuple(FAMILIES)
+    _max_dim: ClassVar[int] = checks.MAX_DIM
+
+    def __init__(self, dim: int, family: str, seed: Seed) -> None:
+        self._dim = checks.integer("dim", dim, highest=self._max_dim)
+        self._family = checks.one_of("family", family, self._families)
+        self._observations = 0
+        super().__init__(seed)
+
+    @property
+    def observations(self) -> int:
+        """How many rows it has learned from."""
+        return self._observations
+
+    def choose(self, arms: Any) -> Any:
+        """The index of the arm to play, under a fresh draw.
+
+        Args:
+            arms: One row of features for each arm, (n, dim). A batch (B, n, dim) gets an array of
+                B indices from B draws.
+        """
+        offers, batch = self._offers(arms)
+        with self._lock:
+            chosen = [selection.best_of_one(self._explore(o, 1), self._rng) for o in offers]
+        return np.array(chosen, dtype=np.int64) if batch else chosen[0]
+
+    def update(self, features: Any, rewards: ArrayLike, weights: ArrayLike | None = None) -> None:
+        """Learn from one row (dim,) or from many (rows, dim): all of them, or on an error none.
+
+        A weight of 2 counts as the same row seen twice. One weight may serve for all rows.
+        """
+        rows = self._rows(features)
+        count = rows.shape[0]
+        rewards = checks.rewards(rewards, count, self._family)
+        weights = checks.weights(weights, count)
+        if count:
+            with self._lock:
+                self._learn(rows, rewards, weights)
+                self._observations += count
+
+    def rank(self, arms: Any, k: int) -> Any:
+        """The indices of the best k arms under one draw, best first: (k,), or (B, k)."""
+        offers, batch = self._offers(arms)
+        k = checks.integer("k", k, highest=min((o.shape[0] for o in offers), default=np.inf))
+        with self._lock:
+            ranked = [selection.top(self._explore(offer, 1), k, self._rng)[0] for offer in offers]
+        return np.array(ranked, dtype=np.int64).reshape(-1, k) if batch else ranked[0]
+
+    def decide(self, arms: Any, *, draws: int = selection.DRAWS, floor: float = 0.05) -> Any:
+        """A `Decision`: an arm and the exact probability that it had. A batch gets a list.
+
+        Args:
+            arms: As for `choose`.
+            draws: How many draws vote. The probability is exact for any number.
+            floor: The total probability that is spread evenly over the arms.
+        """
+        offers, batch = self._offers(arms)
+        draws, floor = selection.decision_options(draws, floor)
+
+        def decision(offer: Any) -> Decision:
+            arm, probabilities = selection.draw_by_win_share(
+                lambda count: self._explore(offer, count), draws, floor, self._rng
+            )
+            return Decision(arm, float(probabilities[arm]), probabilities)
+
+        with self._lock:
+            decisions = [decision(offer) for offer in offers]
+        return decisions if batch else decisions[0]
+
+    def predict(self, arms: Any) -> Any:
+        """Each arm's estimated mean reward, with no exploration: (n,), or (B, n)."""
+        offers, batch = self._offers(arms)
+        with self._lock:
+            means = [self._means(offer) for offer in offers]
+        if not batch:
+            return means[0]
+        return np.array(means) if len({len(row) for row in means}) <= 1 else means
+
+    def _explore(self, arms: Any, draws: int) -> Floats:
+        t = self.observations + 1
+        return selection.explored(self._scores(arms, draws, t), self._random_rate(t), self._rng)
+
+    def _scores(self, arms: Any, draws: int, t: int) -> Floats:
+        """(draws, n) scores of one set of arms in round t ≥ 1, each row from a fresh draw."""
+        raise NotImplementedError
+
+    def _means(self, arms: Any) -> Floats:
+        """(n,) estimated mean rewards of one set of arms."""
+        raise NotImplementedError
+
+    def _learn(self, features: Any, rewards: Floats, weights: Floats) -> None:
+        """Learn from one or more rows, which `observations` does not count yet."""
+        raise NotImplementedError
+
+    def _random_rate(self, t: int) -> float:
+        """The chance that round t plays an arm at random."""
+        return 0.0
+
+    def _offers(self, arms: Any) -> tuple[Any, bool]:
+        """The checked sets of arms, and whether they came as a batch."""
+        array = checks.arms(arms, self._dim)
+        return (array, True) if array.ndim == 3 else (array[None], False)
+
+    def _rows(self, features: Any) -> Any:
+        return checks.features(features, self._dim)
+
+    def _widen(self, dim: int) -> None:
+        """Append features that were zero in every row so far. `Copies` needs this."""
+        raise TypeError(f"model is {type(self).__name__}; expected one that takes dense features")
+
+    def _merge(self, source: int, target: int) -> None:
+        """In every row so far, add one feature to another and zero it. `Copies` needs this."""
+        raise NotImplementedError
+
+    def _try_out(self) -> None:
+        checks.integer("dim", self._dim, highest=self._max_dim)
+        checks.integer("observations", self._observations, lowest=0)
+        checks.one_of("family", self._family, self._families)
+        self._play_a_round_aside()
+
+    def _play_a_round_aside(self) -> None:
+        """A copy uses every field once. A chain that diverges is no sign of damage."""
+        twin, arms = deepcopy(self), np.zeros((2, self._dim))
+        with suppress(FloatingPointError):
+            twin.predict(arms)
+            twin.update(arms[twin.choose(arms)], 0.0)
+
+    @classmethod
+    def _learner(cls, family: str, curves: bool, seed: Seed, options: dict[str, Any]) -> Learner:
+        """What learns behind a `Bandit`, with no features and no actions yet."""
+        return Copies.create(cls, family, seed, options)
+
+    @classmethod
+    def _learner_from_state(cls, state: State, network: Any) -> Learner:
+        return Copies.from_state(cls, state)

@@ -1,0 +1,1 @@
+"""What every other part builds on: types, checks, reward families and the table of agents."""

@@ -1,0 +1,119 @@
+"""The schema: which features stand for which columns and categories."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from lmcts._core import checks
+from lmcts._core.types import Floats, Indices, State
+from lmcts._features.contexts import Contexts
+from lmcts._features.faults import worded
+from lmcts._features.values import simplify
+from lmcts_native import _features
+
+Name: TypeAlias = str | int
+
+Merge: TypeAlias = tuple[int, int, float]
+"""In all earlier rows the first feature is added to the second, unless that is −1, and then takes
+the value. A schema that is not robust only ever moves one indicator into another."""
+
+
+class Pupil(Protocol):
+    """What `Schema.teach` needs of a learner."""
+
+    @property
+    def observations(self) -> int: ...
+
+    def learn(
+        self,
+        rows: Floats,
+        slots: int | Indices,
+        rewards: float | Floats,
+        weights: Floats | None,
+        merges: Sequence[Merge],
+    ) -> None: ...
+
+
+_features.word_faults_by(worded)
+
+
+class Schema:
+    """A `robust` one draws in the outliers of its numbers.
+
+    Attributes:
+        encode: Gives the contexts' (rows, dim) features. Columns and categories that have not been
+            learned from add nothing.
+        teach: `teach(pupil, room, contexts, slots, rewards, weights)`. The schema, growing to
+            `room` features at most, and the pupil both take all of the rows, or neither takes any.
+            Returns the columns that now hold both numbers and text, for `warn_of_mixed`.
+    """
+
+    def __init__(self, categorical: Iterable[Name], max_categories: int, *, robust: bool) -> None:
+        if isinstance(categorical, str) or not isinstance(categorical, Iterable):
+            raise TypeError(f"categorical is {categorical!r}; expected a list of column names")
+        names = list({_name(name) for name in categorical})
+        most = min(checks.integer("max_categories", max_categories), checks.MAX_DIM)
+        self._native = _features.Schema(names, most, robust, simplify)
+        # Bound directly, since a call through Python would be a tenth of a round.
+        self.encode: Callable[[Contexts], Floats] = self._native.encode
+        self.teach: Callable[[Pupil, int, Contexts, Any, Any, Floats | None], tuple[Name, ...]]
+        self.teach = self._native.teach
+
+    @classmethod
+    def from_state(cls, state: State) -> Schema:
+        schema = cls((), 1, robust=False)
+        schema._native.restore(state)
+        return schema
+
+    def state(self) -> State:
+        return self._native.save()
+
+    @property
+    def dim(self) -> int:
+        return self._native.dim
+
+    @property
+    def observations(self) -> int:
+        return self._native.observations
+
+    @property
+    def array_width(self) -> int | None:
+        """Of the contexts learned from, if they were plain arrays."""
+        return None if self._native.array_width < 0 else self._native.array_width
+
+    def columns(self) -> dict[Name, list[str] | None]:
+        """Each column's categories, or None if it holds numbers."""
+        return self._native.columns()
+
+    def extend(self, contexts: Contexts) -> None:
+        """Take on these rows' columns and categories, with no learner."""
+        self.teach(_Nobody(), checks.MAX_DIM - 1, contexts, 0, 0.0, None)
+
+
+def warn_of_mixed(columns: Iterable[Name]) -> None:
+    for name in columns:
+        warnings.warn(
+            f"context column {name!r} holds both numbers and text. Both are learned, the numbers "
+            "as numbers and the text as categories. Send None for a missing value, or list the "
+            "column in `categorical` if its numbers are categories",
+            stacklevel=3,
+        )
+
+
+class _Nobody:
+    observations = 0
+
+    def learn(self, *lesson: Any, **named: Any) -> None:
+        return None
+
+
+def _name(key: object) -> Name:
+    if isinstance(key, str):
+        return str.__str__(key)
+    if isinstance(key, int | np.integer):
+        return int(key)
+    raise TypeError(f"categorical holds {key!r}; expected text or an integer")

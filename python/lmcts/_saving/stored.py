@@ -1,0 +1,123 @@
+"""`Stored`, which gives an agent its lock, its random stream, `save` and pickling; and `load`."""
+
+import inspect
+import os
+import threading
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from lmcts._core import checks
+from lmcts._core.catalogue import class_named, name_of
+from lmcts._core.types import Seed, State
+from lmcts._saving import container, format_1
+from lmcts._saving.fields import Fields, read_fields, write_fields
+
+
+class Stored:
+    """An object with a lock and a random stream that can be saved, loaded and pickled."""
+
+    _fields: ClassVar[Fields] = {}
+    """The part of the state that is plain attributes, beside that of the base classes."""
+
+    def __init__(self, seed: Seed) -> None:
+        self._rng = checks.generator(seed)
+        self._lock = threading.RLock()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A user's subclass may keep attributes of any name.
+        if (
+            name[0] != "_"
+            and type(self).__module__.startswith("lmcts.")
+            and name in self._settings()
+        ):
+            raise AttributeError(
+                f"{name} cannot be changed once the agent is made; pass it to the constructor, as "
+                f"in {type(self).__name__}(..., {name}={value!r})"
+            )
+        object.__setattr__(self, name, value)
+
+    def _settings(self) -> list[str]:
+        """The names of the constructor's arguments."""
+        return list(inspect.signature(type(self)).parameters)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state, random stream included, for `lmcts.load`.
+
+        The file is replaced in one step, so a crash leaves the old one whole.
+        """
+        kind = name_of(type(self))
+        arrays: list[Any] = []
+        with self._lock:
+            state = container.split(self._state(), arrays)
+        container.write(Path(path), kind, state, arrays)
+
+    @classmethod
+    def _all_fields(cls) -> Fields:
+        return {k: v for base in cls.__mro__ for k, v in vars(base).get("_fields", {}).items()}
+
+    def _state(self) -> State:
+        return read_fields(self, self._all_fields()) | {"rng": self._rng.bit_generator.state}
+
+    def _restore(self, state: State, network: Any) -> None:
+        """Fill a blank object from `_state()`. `network` is the user's module, if they gave one."""
+        Stored.__init__(self, 0)
+        self._rng.bit_generator.state = state["rng"]
+        write_fields(self, self._all_fields(), state)
+
+    @classmethod
+    def _from_state(cls, state: State, network: Any = None) -> Self:
+        restored = cls.__new__(cls)
+        restored._restore(state, network)
+        return restored
+
+    def _try_out(self) -> None:
+        """Raise if a state that came from a file is one that the agent cannot work with."""
+
+    def _reseed(self, seed: Seed) -> None:
+        self._rng = checks.generator(seed)
+
+    def _pickled_network(self) -> Any:
+        """What `_restore` needs as `network` when unpickling."""
+        return None
+
+    def __getstate__(self) -> tuple[State, list[Any], Any, int]:
+        arrays: list[Any] = []
+        with self._lock:
+            state = container.split(self._state(), arrays)
+            return state, arrays, self._pickled_network(), container.FORMAT_VERSION
+
+    def __setstate__(self, pickled: tuple[State, list[Any], Any, int]) -> None:
+        state, arrays, network, version = pickled
+        container.require_known(version, "the pickle")
+        self._restore(_current(container.join(state, arrays), version), network)
+
+
+def _current(state: State, version: int) -> State:
+    return format_1.migrate(state) if version == 1 else state
+
+
+def load(path: str | os.PathLike[str], *, seed: Seed = None, network: Any = None) -> Any:
+    """Open an agent that `save` wrote. Nothing in the file is run as code.
+
+    Args:
+        path: The file.
+        seed: Replaces the saved random stream, so that workers loaded from one file explore
+            differently. Without it the agent chooses as if it had never stopped.
+        network: For an agent built on your own `torch.nn.Module`, a module of the same shape.
+
+    Raises:
+        ValueError: The file is damaged, is not a saved agent, or comes from a newer lmcts.
+    """
+    rng = None if seed is None else checks.generator(seed)
+    manifest, arrays = container.read(Path(path))
+    try:
+        state = _current(container.join(manifest["state"], arrays), manifest["format_version"])
+        agent = class_named(manifest["class"])._from_state(state, network)
+        agent._try_out()
+    except ImportError:
+        raise
+    except Exception as error:  # Edited JSON can put any value anywhere.
+        raise ValueError(f"{path} cannot be restored: {error}") from error
+    if rng is not None:
+        agent._reseed(rng)
+    return agent

@@ -1,0 +1,44 @@
+"""The six neural agents of the experiments, set up for arms, a table or images."""
+
+import math
+from typing import Any
+
+from lmcts._agents.bandit import Bandit
+from lmcts._core.catalogue import AGENTS, Grid
+from lmcts.neural.convnet import IMAGE, ConvNet
+
+# The paper's protocol, and its networks: four layers of width 20, two of width 100, or the CNN.
+_PLAIN = {"preconditioned": False, "steps": 100, "activation": "leaky_relu"}
+_PLAIN_BY_KIND: dict[str, dict[str, Any]] = {
+    "arms": {"hidden": (20, 20, 20), "batch_size": None},
+    "table": {"hidden": (100,), "batch_size": None},
+    "images": {"batch_size": 256, "temperature": 1e-4},
+}
+
+
+def _kind(problem: Any) -> str:
+    if problem.actions is None:
+        return "arms"
+    return "images" if problem.dim == math.prod(IMAGE) else "table"
+
+
+def make(name: str, problem: Any, seed: int, **options: Any) -> Any:
+    """The agent of this name, in a `Bandit` if the problem has actions. Options override."""
+    kind = _kind(problem)
+    preset: dict[str, Any] = {"family": problem.family}
+    if name == "lmcts-neural-plain":
+        preset |= _PLAIN | _PLAIN_BY_KIND[kind]
+    if kind == "images":
+        preset["network"] = ConvNet(len(problem.actions), seed)
+    model = AGENTS[name].load()
+    if kind == "arms":
+        return model(problem.dim, seed=seed, **preset | options)
+    return Bandit(problem.actions, model=model, seed=seed, **preset | options)
+
+
+def grid(name: str, problem: Any) -> Grid:
+    """What a sweep searches unless told: its own grid, colder for the CNN."""
+    whole = dict(AGENTS[name].grid)
+    if _kind(problem) == "images" and "temperature" in whole:
+        return whole | {"temperature": [value / 16 for value in whole["temperature"]]}
+    return whole

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Builds the schema's extension with coverage and the sanitizers, and fuzzes it for $1 seconds.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+build=$root/build/fuzz
+cmake -S "$root" -B "$build" -G Ninja -DPython_EXECUTABLE="$(command -v python)" -DLMCTS_CUDA=OFF \
+  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=Debug -DLMCTS_SANITIZE=address,undefined \
+  -DCMAKE_CXX_FLAGS="-fsanitize=fuzzer-no-link" >/dev/null
+cmake --build "$build" --target _features
+mkdir -p "$build/corpus"
+
+# That build takes the installed one's place.
+runtime=$(python -c "import atheris; print(atheris.path())")/asan_with_fuzzer.so
+cd "$build"
+LD_PRELOAD="$runtime $(c++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 python -c "
+import runpy, sys
+sys.path.insert(0, 'csrc/online')
+import _features
+sys.modules['lmcts_native._features'] = _features
+sys.argv[1:] = ['corpus', '-max_total_time=$1', '-max_len=600', '-len_control=0']
+runpy.run_path('$root/tests/fuzz/schema.py', run_name='__main__')"
