@@ -5,6 +5,7 @@ them alike. Each must have learned before its time is reported.
 """
 
 import itertools
+import pickle
 import time
 
 import numpy as np
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 import lmcts
 from online_players import BayesianBandits, NumpyLinTS, OurBandit, Ours, Wabbit
+from situations import customers
 from timing import show
 
 ROUNDS = 10_000
@@ -66,16 +68,23 @@ def peers(family):
     }
 
 
-def customers(actions):
-    """Dicts of eight numbers and two categories, with rewards linear in them."""
-    rng = np.random.default_rng(0)
-    slopes, effects = rng.normal(size=(actions, 8)) / 4, rng.normal(size=(2, 4, actions)) / 4
-    while True:
-        numbers, (plan, region) = rng.normal(size=8), rng.integers(4, size=2)
-        context = {f"x{j}": value for j, value in enumerate(numbers.tolist())}
-        context |= {"plan": "abcd"[plan], "region": "nesw"[region]}
-        means = slopes @ numbers + effects[0, plan] + effects[1, region]
-        yield context, means, means + 0.5 * rng.normal()
+def long_run(rounds=1_000_000, parts=10):
+    """The default `Bandit` on a crossed truth, with 20 columns and 10 actions."""
+    rng, bandit, table = np.random.default_rng(0), lmcts.Bandit(range(10), seed=0), []
+    for part in range(parts):
+        seconds, earned = [], 0
+        for context in rng.normal(size=(rounds // parts, 20)):
+            started = time.thread_time()
+            action = bandit.choose(context)
+            reward = float(context[action] * context[0])
+            bandit.update(context, action, reward)
+            seconds.append(time.thread_time() - started)
+            earned += reward
+        assert earned > 1.1 * len(seconds), "it has not learned"  # Action 0 alone earns 1.
+        megabytes = len(pickle.dumps(bandit)) / 1e6
+        worst = max(seconds) / np.mean(seconds)
+        table.append([f"{(part + 1) * len(seconds):,}", 1e6 * np.mean(seconds), worst, megabytes])
+    show("A long run", ["Rows", "Mean µs", "Worst, in mean rounds", "State, MB"], table)
 
 
 def history():
@@ -108,10 +117,14 @@ if __name__ == "__main__":
             count=ROUNDS + 2000,
             timed_from=ROUNDS,
         )
-        bandits = {
-            "lmcts": OurBandit(7, "gaussian", seed=0),
-            "Vowpal Wabbit, text": Wabbit(seed=0, parsed=False, actions=7),
-            "Vowpal Wabbit, parsed": Wabbit(seed=0, parsed=True, actions=7),
-        }
-        compare("`Bandit`: a dict of 10 values, 7 actions", bandits, customers(7))
+        for family, actions in itertools.product(["gaussian", "bernoulli"], [7, 40]):
+            bandits = {
+                "lmcts": OurBandit(actions, family, seed=0),
+                "lmcts, linear": OurBandit(actions, family, seed=0, features="linear"),
+                "Vowpal Wabbit, text": Wabbit(seed=0, parsed=False, actions=actions),
+                "Vowpal Wabbit, parsed": Wabbit(seed=0, parsed=True, actions=actions),
+            }
+            title = f"A logged round of `Bandit`: a dict of 10 values, {actions} actions, {family}"
+            compare(title, bandits, customers(actions, family))
         history()
+        long_run()

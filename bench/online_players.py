@@ -34,9 +34,14 @@ class Ours(Player):
 
 
 class OurBandit(Player):
-    def __init__(self, actions, family, seed):
-        bandit = lmcts.Bandit(range(actions), family, seed=seed)
-        self.choose, self.update = bandit.choose, bandit.update
+    """It calls `decide`, which gives a probability to log, as Vowpal Wabbit's `predict` does."""
+
+    def __init__(self, actions, family, seed, **options):
+        bandit = lmcts.Bandit(range(actions), family, seed=seed, **options)
+        self.decide, self.update = bandit.decide, bandit.update
+
+    def choose(self, context):
+        return self.decide(context).action
 
     def label(self, offer, arm, reward):
         return offer, arm, reward

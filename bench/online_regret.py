@@ -1,11 +1,13 @@
 """The regret of `lmcts` at its defaults after 10,000 rounds, and with the data in other units."""
 
+import itertools
+
 import numpy as np
 
 import lmcts
 from timing import show
 
-SIMULATIONS = ["linear", "linear-fixed", "logistic"]
+SIMULATIONS = {"linear": 100, "linear-fixed": 200, "logistic": 100}
 TABLES = ["shuttle", "magic", "mushroom", "covertype"]
 
 
@@ -33,15 +35,13 @@ def regret(problem, agent, seeds):
 
 if __name__ == "__main__":
     rows = [
-        [name, regret(name, "lmcts", 100), regret(name, InOtherUnits, 100)] for name in SIMULATIONS
+        [name, seeds, regret(name, "lmcts", seeds), regret(name, InOtherUnits, seeds)]
+        for name, seeds in SIMULATIONS.items()
     ]
-    show("100 seeds", ["Problem", "As it is", "In other units"], rows)
-    families = ["gaussian", "bernoulli"]
+    show("Simulations", ["Problem", "Seeds", "As it is", "In other units"], rows)
+    columns = list(itertools.product(["lmcts", "lmcts-linear"], ["gaussian", "bernoulli"]))
     rows = [
-        [
-            name,
-            *(regret(lmcts.problems.get(name, family=f, raw=True), "lmcts", 10) for f in families),
-        ]
+        [name, *(regret(lmcts.problems.get(name, family=f, raw=True), a, 5) for a, f in columns)]
         for name in TABLES
     ]
-    show("Raw tables, 10 seeds", ["Problem", *families], rows)
+    show("Raw tables, 5 seeds", ["Problem", *map(", ".join, columns)], rows)
