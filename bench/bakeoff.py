@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from threadpoolctl import threadpool_limits
 
 import lmcts
@@ -105,6 +106,7 @@ if __name__ == "__main__":
     if not paths:
         sys.exit(f"{given.folder} holds no tables")
     regrets, micro = (pd.DataFrame(index=list(paths), columns=players, dtype=float) for _ in "ab")
+    torch.set_num_threads(1)
     with threadpool_limits(1):
         for name, path in paths.items():
             table = pd.read_csv(path, keep_default_na=False, na_values=[""])
