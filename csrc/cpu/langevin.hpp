@@ -38,8 +38,6 @@ class NoiseBlock {
         values_(Buffer<float>::zeros(chains * chain_pitch_ + kLanes<float>)) {}
 
   Index steps() const { return steps_; }
-  Index pitch() const { return pitch_; }
-  Index chain_pitch() const { return chain_pitch_; }
 
   void fill(Index slot, Index chain, Index first_step, Index steps) {
     fill_normals(seed_, chain, first_step, steps, pitch_ / 4, values_ + slot * chain_pitch_);
