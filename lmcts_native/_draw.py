@@ -19,9 +19,12 @@ class Draw:
         steps: The number of steps taken. It is 0 for `sample_cholesky`.
         step_size: The step size used, a float. If it was left to the default and `V` has leading
             axes, it is an array of their shape. It is 0.0 for `sample_cholesky`.
+        acceptance: For `sampler="mala"`, the share of all chains' proposals that were accepted.
+            Otherwise None.
     """
 
     theta: NDArray[Any]
     arm: Any
     steps: int
     step_size: Any
+    acceptance: float | None = None

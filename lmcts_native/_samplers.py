@@ -83,6 +83,7 @@ def sample_glm(
     arms: ArrayLike | None = None,
     *,
     family: str = "bernoulli",
+    sampler: str = "langevin",
     ridge: float = 1.0,
     weights: ArrayLike | None = None,
     batch_size: int | None = None,
@@ -106,6 +107,10 @@ def sample_glm(
         rewards: Of shape (rows,).
         arms: The arms' features, of shape (..., n, d).
         family: "gaussian", "bernoulli" (rewards from 0 to 1) or "poisson" (rewards of 0 or more).
+        sampler: "langevin" is the update of `sample`. "mala" whitens the posterior at its mode and
+            adds the Metropolis step, so its draws are exact and raw units need no care. It finds
+            its own `step_size`, in whitened units, and its own `steps`. It runs on the CPU, without
+            minibatches, for d up to 2,048.
         ridge: The prior's precision, above 0.
         weights: Of shape (rows,), each 0 or more. Ones by default.
         batch_size: Estimate each gradient from this many rows, drawn with replacement (SGLD). That
@@ -113,11 +118,12 @@ def sample_glm(
         variance_reduction: Use minibatches only for the change since an anchor, where the full
             gradient is taken every rows/batch_size steps (SVRG-LD).
         start: Where the chains begin, of shape (..., d). By default zeros, or the mode for poisson.
+            "mala" begins next to the mode, unless both `start` and `steps` are given.
         chains: Adds a first axis of this many chains.
         steps: By default, as many as a chain needs to forget its start.
-        step_size: By default 1/(2·λmax), with λmax the loss's largest curvature, which for poisson
-            is taken at the mode. It is less where that would be unstable: for very small
-            minibatches, and for poisson with very few counts.
+        step_size: For "langevin", by default 1/(2·λmax), with λmax the loss's largest curvature,
+            which for poisson is taken at the mode. It is less where that would be unstable: for
+            very small minibatches, and for poisson with very few counts.
         temperature: As for `sample`.
         seed: As for `sample`. It also fixes the minibatches.
         device: As for `sample`.
@@ -125,7 +131,14 @@ def sample_glm(
     Returns:
         The chains' last values, their arms and the schedule used.
     """
+    mala = _is_mala(sampler)
     if _wants_gpu(device, X, rewards, arms, weights, start):
+        if mala:
+            found = "an array is on a GPU" if device is None else f"device is {device!r}"
+            raise ValueError(
+                f"sampler is 'mala' but {found}; expected the CPU and arrays in host memory, "
+                "or sampler='langevin'"
+            )
         from lmcts_native import _gpu
 
         return _gpu.sample_glm(
@@ -147,7 +160,7 @@ def sample_glm(
         )
     model = (family, ridge, weights, batch_size, variance_reduction)
     run = (start, chains, steps, step_size, temperature, _resolve(seed))
-    return Draw(*kernels.sample_glm(X, rewards, arms, *model, *run))
+    return Draw(*kernels.sample_glm(mala, X, rewards, arms, *model, *run))
 
 
 def sample_cholesky(
@@ -194,6 +207,13 @@ def _resolve(seed: object) -> int:
     if not 0 <= seed < 2**64:
         raise ValueError(f"seed is {seed}; expected an int from 0 to 2**64 - 1")
     return seed
+
+
+def _is_mala(sampler: object) -> bool:
+    if not isinstance(sampler, str) or sampler not in ("langevin", "mala"):
+        error = ValueError if isinstance(sampler, str) else TypeError
+        raise error(f"sampler is {sampler!r}; expected 'langevin' or 'mala'")
+    return sampler == "mala"
 
 
 def _wants_gpu(device: object, *arrays: object) -> bool:

@@ -75,8 +75,10 @@ class Results {
   }
 
   // The fields of a Draw.
-  py::tuple with(Index steps, const py::object& step_size) const {
+  py::tuple with(Index steps, const py::object& step_size,
+                 std::optional<double> acceptance = {}) const {
     const py::object arm = arms_ ? arms_ : has_arms_ ? py::object(py::int_(only_arm_)) : py::none();
+    if (acceptance) return py::make_tuple(theta_, arm, steps, step_size, *acceptance);
     return py::make_tuple(theta_, arm, steps, step_size);
   }
 
@@ -123,7 +125,7 @@ py::tuple linear(bool exact, py::handle V, py::handle b, py::handle arms, py::ha
   return arguments[0].is_float32() ? run(float{}) : run(double{});
 }
 
-py::tuple glm(py::handle X, py::handle rewards, py::handle weights, py::handle arms,
+py::tuple glm(bool mala, py::handle X, py::handle rewards, py::handle weights, py::handle arms,
               py::handle start, const Options& options, const GlmOptions& model) {
   GlmViews views;
   Argument arguments[] = {{"X", X, 2, Argument::kRequired, views.X},
@@ -132,10 +134,15 @@ py::tuple glm(py::handle X, py::handle rewards, py::handle weights, py::handle a
                           {"arms", arms, 2, Argument::kOptional, views.arms},
                           {"start", start, 1, Argument::kOptional, views.start}};
   const Shape shape = glm_shape(views, options);
+  if (mala) check_mala_shape(views.X, model);
   const auto run = [&]<class T>(T) {
     for (Argument& argument : arguments) argument.make_dense<T>();
     GlmRequest<T> request = glm_request<T>(views, shape, options, model);
     Results<T> results(shape, request.chains);
+    if (mala) {
+      const auto [schedule, acceptance] = without_gil([&] { return sample_mala(request); });
+      return results.with(schedule.steps, py::float_(schedule.step_size), acceptance);
+    }
     const Schedule schedule = without_gil([&] { return sample_glm(request); });
     return results.with(schedule.steps, py::float_(schedule.step_size));
   };
@@ -174,14 +181,14 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
     const py::none none;
     return linear(true, V, b, arms, none, read_options(chains, none, none, temperature, seed));
   });
-  module.def("sample_glm",
-             [](handle X, handle rewards, handle arms, handle family, handle ridge, handle weights,
-                handle batch_size, handle variance_reduction, handle start, handle chains,
-                handle steps, handle step_size, handle temperature, std::uint64_t seed) {
-               return glm(X, rewards, weights, arms, start,
-                          read_options(chains, steps, step_size, temperature, seed),
-                          read_glm_options(family, ridge, batch_size, variance_reduction));
-             });
+  module.def("sample_glm", [](bool mala, handle X, handle rewards, handle arms, handle family,
+                              handle ridge, handle weights, handle batch_size,
+                              handle variance_reduction, handle start, handle chains, handle steps,
+                              handle step_size, handle temperature, std::uint64_t seed) {
+    return glm(mala, X, rewards, weights, arms, start,
+               read_options(chains, steps, step_size, temperature, seed),
+               read_glm_options(family, ridge, batch_size, variance_reduction));
+  });
   module.def("noise", &noise);
   module.def("thread_count", &thread_count);
   module.def("set_thread_count",

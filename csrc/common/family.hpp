@@ -1,7 +1,8 @@
 // The reward families. A row with linear predictor z and reward r has loss cumulant(z) − r·z, so
 // its gradient is mean(z) − r and its curvature is variance(mean(z)).
 //
-// `mean` and `variance` take a number or a SIMD vector.
+// `mean` and `variance` take a number or a SIMD vector. So do `curvature` and `loss`, which keep
+// their precision where the mean is next to a bound. `loss` also sets the residual, mean(z) − r.
 #pragma once
 
 #include <limits>
@@ -29,6 +30,15 @@ struct Gaussian {
   LMCTS_INLINE static T variance(T) {
     return T{} + 1;
   }
+  template <class T>
+  LMCTS_INLINE static T curvature(T z) {
+    return variance(z);
+  }
+  template <class T>
+  LMCTS_INLINE static T loss(T z, T reward, T& residual) {
+    residual = z - reward;
+    return z * (z / 2 - reward);
+  }
 };
 
 struct Bernoulli {
@@ -47,6 +57,21 @@ struct Bernoulli {
   LMCTS_INLINE static T variance(T mean) {
     return mean * (1 - mean);
   }
+  template <class T>
+  LMCTS_INLINE static T curvature(T z) {
+    return variance(mean(z > 0 ? -z : z));
+  }
+  template <class T>
+  LMCTS_INLINE static T loss(T z, T reward, T& residual) {
+    // Smaller odds count as zero, as their squares would be subnormal, which is very slow.
+    constexpr int kFarthest = sizeof(typename Lanes<T>::Scalar) == 4 ? 40 : 300;
+    const T log_odds = z > 0 ? -z : z;
+    const T odds = Lanes<T>::exp(log_odds < -kFarthest ? T{} - 1000 : log_odds);
+    const T rarer = odds / (1 + odds);
+    const T far_slope = (z > 0 ? T{} + 1 : T{}) - reward;
+    residual = far_slope + (z > 0 ? -rarer : rarer);
+    return z * far_slope + log1p_of_fraction(odds);
+  }
 };
 
 struct Poisson {
@@ -62,6 +87,16 @@ struct Poisson {
   template <class T>
   LMCTS_INLINE static T variance(T mean) {
     return mean;
+  }
+  template <class T>
+  LMCTS_INLINE static T curvature(T z) {
+    return mean(z);
+  }
+  template <class T>
+  LMCTS_INLINE static T loss(T z, T reward, T& residual) {
+    const T expected = mean(z);
+    residual = expected - reward;
+    return expected - reward * z;
   }
 };
 

@@ -42,4 +42,15 @@ struct Lanes {
   LMCTS_INLINE static T exp(T value) { return std::exp(value); }
 };
 
+// ln(1 + x) for x from 0 to 1, to rounding: the series of 2·atanh(s), where s = x/(2 + x) ≤ ⅓.
+template <class T>
+LMCTS_INLINE T log1p_of_fraction(T x) {
+  using Scalar = typename Lanes<T>::Scalar;
+  constexpr int kTerms = sizeof(Scalar) == 4 ? 6 : 16;
+  const T s = x / (2 + x), square = s * s;
+  T series = T{} + Scalar(2) / (2 * kTerms - 1);
+  for (int k = kTerms - 2; k >= 0; --k) series = series * square + Scalar(2) / (2 * k + 1);
+  return s * series;
+}
+
 }  // namespace lmcts

@@ -11,6 +11,7 @@ namespace lmcts {
 
 inline constexpr int kMaxAxes = 8;        // Leading axes, the one that `chains` adds included.
 inline constexpr Index kMaxDim = 32'768;  // Of V. X may be as wide as kMaxElements allows.
+inline constexpr Index kMaxMalaDim = 2048;
 inline constexpr Index kMaxSteps = 2'000'000'000;
 inline constexpr Index kMaxElements = 2'000'000'000;  // In any one argument or result.
 

@@ -221,6 +221,16 @@ inline Shape glm_shape(const GlmViews& views, const Options& options) {
   return detail::chain_shape({&views.arms, &views.start}, X.shape.from_end(1), options.chains);
 }
 
+inline void check_mala_shape(const View& X, const GlmOptions& glm) {
+  if (glm.batch_size) {
+    refuse("batch_size is " + std::to_string(*glm.batch_size) + " but sampler is 'mala'",
+           "batch_size=None, as the Metropolis step needs every row");
+  }
+  if (X.shape.from_end(1) > kMaxMalaDim) {
+    detail::refuse_shape(X, "at most " + show(kMaxMalaDim) + " columns with sampler='mala'");
+  }
+}
+
 // Every view must be dense and hold T. The caller sets the request's outputs.
 template <class T>
 LinearRequest<T> linear_request(const LinearViews& views, const Shape& shape,

@@ -1,7 +1,19 @@
 lmcts_add_isa_library(
   kernels
-  SOURCES cholesky.cpp glm.cpp linear.cpp threads.cpp
+  SOURCES cholesky.cpp glm.cpp linear.cpp mala/laplace.cpp mala/sample.cpp row_terms.cpp threads.cpp
   BINDINGS ../bindings/kernels.cpp)
+
+# What the GPU's checks compare with, so that they need not build the agents.
+if(LMCTS_PYTHON)
+  list(TRANSFORM LMCTS_ISAS PREPEND _kernels_ OUTPUT_VARIABLE modules)
+  add_custom_target(kernel_modules DEPENDS ${modules})
+endif()
+
+# On x86 GCC leaves instructions in the order of the source unless it is asked not to.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(row_terms.cpp PROPERTIES COMPILE_OPTIONS
+                                                       "-fschedule-insns;-fsched-pressure")
+endif()
 
 # The version has one home, and the extension reports the one that it was built from.
 file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml version REGEX "^version = ")

@@ -1,88 +1,115 @@
-// The rows' part of a GLM gradient, Σ wᵢ·(mean(xᵢ·θ) − rᵢ)·xᵢ, in one pass over X.
+// The rows' part of a GLM gradient, Σ wᵢ·(mean(xᵢ·θ) − rᵢ)·xᵢ, for a group of chains in one pass
+// over X.
 //
-// A block of rows is read twice, for the predictors and for the sum, the second time from the
-// first-level cache. A narrow X is copied into tiles that hold each column of a block together, so
-// that no lane is padding; loads from that cache bound it. A wide X, and any minibatch, is read
-// where it lies. Segments of rows depend on X's shape alone, so threads never change the result.
+// The chains take turns on a strip of rows that fits the second-level cache, so only the first
+// waits for memory. A narrow X is copied into tiles. A wide X, and any minibatch, is read where it
+// lies. Segments and strips depend on X's shape alone, so neither the threads nor the size of a
+// group changes a chain's result.
 #pragma once
 
-#include "common/family.hpp"
-#include "cpu/rows.hpp"
+#include <optional>
+
 #include "cpu/threads.hpp"
+#include "cpu/tiles.hpp"
 
 namespace lmcts {
 
-// What goes with each row, padded to whole tiles with rows of no weight.
-template <class T>
-struct RowTerms {
-  Family family;
-  const T *rewards, *weights;
-  T* means = nullptr;  // Out, if wanted: mean(xᵢ·θ).
-
-  // Turns the predictors of the rows from `first` into their weighted residuals.
-  template <class F, int Count>
-  LMCTS_INLINE void to_residuals(Vec<T> (&values)[Count], Index first) const {
-    LMCTS_UNROLL(v, Count) values[v] = F::mean(values[v]);
-    if (means) {
-      LMCTS_UNROLL(v, Count) store(means + first + v * kLanes<T>, values[v]);
-    }
-    LMCTS_UNROLL(v, Count) {
-      const Vec<T> weight = load(weights + first + v * kLanes<T>);
-      values[v] = weight * (values[v] - load(rewards + first + v * kLanes<T>));
-      // A row of no weight counts for nothing, even if its mean overflows.
-      if constexpr (F::kHighestCurvature == kInfinity) values[v] = weight > 0 ? values[v] : weight;
-    }
-  }
-};
-
 template <class T>
 class Design {
-  static constexpr int kTileVectors = 8;
-  static constexpr Index kMostTiledDim = 64, kSegmentBytes = 1 << 19, kMostSegments = 64;
+  static constexpr Index kStripBytes = 1 << 17, kSegmentBytes = 1 << 19, kMostSegments = 64;
   static constexpr int kBlockGroups = 4;
 
  public:
-  static constexpr Index kTileRows = kTileVectors * kLanes<T>;
+  static constexpr Index kTileRows = Tiles<T>::kRows;
 
   // `tiled` says whether full passes will be many enough to repay a copy.
   Design(const T* X, Index rows, Index dim, bool tiled)
       : X_(X, rows, dim),
-        segment_rows_(round_up(std::max<Index>({1, ceil_div(rows, kMostSegments),
-                                                kSegmentBytes / Index(sizeof(T)) / dim}),
-                               kTileRows)),
+        strip_rows_(rows_in(kStripBytes)),
+        segment_rows_(
+            std::max(rows_in(kSegmentBytes), round_up(ceil_div(rows, kMostSegments), kTileRows))),
         segments_(ceil_div(rows, segment_rows_)) {
-    if (!tiled || dim > kMostTiledDim) return;
-    tiles_ = Buffer<T>::unset(padded_rows() * dim);
-    for_each_segment(false, [&](Index, Index first, Index end) { pack(first, end); });
+    if (!tiled || dim > Tiles<T>::kMostDim) return;
+    tiles_.emplace(X_);
+    for_each_segment(1, false, [&](Index, Index first, Index end) {
+      tiles_->pack(X_, first, end);
+      spend((end - first) * row_work());
+    });
   }
 
   const Rows<T>& rows() const { return X_; }
   Index width() const { return X_.width(); }
   Index padded_rows() const { return round_up(X_.count(), kTileRows); }
-  Index scratch_size() const { return segments_ * width(); }
+  Index row_work() const { return 2 * X_.dim() + 24; }
 
-  // `theta` is padded with zeros, and the padding of `gradient` is left meaningless. Passes that
-  // alternate `backwards` begin with what the last one left in the cache.
-  void gradient(const T* theta, const RowTerms<T>& terms, bool backwards, T* scratch,
-                T* gradient) const {
-    for_each_segment(backwards, [&](Index segment, Index first, Index end) {
-      T* const total = scratch + segment * width();
-      std::fill_n(total, width(), T{});
-      with_family(terms.family, [&]<class F>(F) {
-        if (tiles_) return add_tiles<F>(theta, terms, first, end, total);
-        add_rows<F>(theta, terms, first, end, total);
-      });
+  // Calls run(first, count) for groups of `chains` chains that each take `passes` passes. Threads
+  // take whole groups if there are enough chains, and otherwise share the rows of a large X.
+  template <class Run>
+  void for_each_group(Index chains, Index passes, Run run) const {
+    constexpr Index kMostChains = 8 * Tiles<T>::kChains, kMostNumbers = 1 << 16;
+    const double pass_work = (X_.count() + 16.0) * row_work();
+    const bool within = chains < thread_count() && pass_work > 4e6;
+    const Index sharers = within ? 1 : thread_count();
+    const Index most = std::clamp<Index>(kMostNumbers / width(), 1, kMostChains);
+    const Index groups = std::min(chains, round_up(ceil_div(chains, most), sharers));
+    // Whole sets of the chains that a tile serves at once, unless that would idle a thread.
+    const Index unit = chains >= 4 * groups ? Tiles<T>::kChains : 1, units = ceil_div(chains, unit);
+    parallel_for(groups, within ? 0 : pass_work * passes * chains / groups, [&](Index group) {
+      const Index first = group * units / groups * unit;
+      run(first, std::min(chains, (group + 1) * units / groups * unit) - first);
     });
-    for (Index j = 0; j < width(); j += kLanes<T>) {
-      Vec<T> total = {};
-      for (Index segment = 0; segment < segments_; ++segment) {
-        total += load(scratch + segment * width() + j);
-      }
-      store(gradient + j, total);
-    }
   }
 
-  // The same sum over `count` rows, where `rows_of(block)` gives the next four as Words.
+  // One group's passes, with the memory that they need.
+  class Pass {
+   public:
+    Pass(const Design& design, Index chains)
+        : design_(design),
+          chains_(chains),
+          parts_(Buffer<T>::unset(design.segments_ * chains * design.width())),
+          part_losses_(Buffer<double>::unset(design.segments_ * chains)) {}
+
+    // Each chain has width() numbers of `thetas`, padded with zeros, and as many of `gradients`,
+    // whose padding is left meaningless. `losses`, unless null, gets each chain's rows' loss.
+    void operator()(const T* thetas, const RowTerms<T>& terms, T* gradients,
+                    double* losses = nullptr) {
+      const Index size = chains_ * design_.width(), segments = design_.segments_;
+      // Passes that alternate in direction begin with what the last one left in the cache.
+      backwards_ = !backwards_;
+      design_.for_each_segment(chains_, backwards_, [&](Index segment, Index first, Index end) {
+        T* const part = parts_ + segment * size;
+        double* const part_loss = part_losses_ + segment * chains_;
+        std::fill_n(part, size, T{});
+        std::fill_n(part_loss, chains_, 0.0);
+        for (Index row = first; row < end; row += design_.strip_rows_) {
+          design_.add_strip(thetas, chains_, terms, row, std::min(end, row + design_.strip_rows_),
+                            part, losses ? part_loss : nullptr);
+        }
+      });
+      for (Index j = 0; j < size; j += kLanes<T>) {
+        Vec<T> total = {};
+        for (Index segment = 0; segment < segments; ++segment) {
+          total += load(parts_ + segment * size + j);
+        }
+        store(gradients + j, total);
+      }
+      for (Index chain = 0; losses && chain < chains_; ++chain) {
+        losses[chain] = 0;
+        for (Index segment = 0; segment < segments; ++segment) {
+          losses[chain] += part_losses_[segment * chains_ + chain];
+        }
+      }
+    }
+
+   private:
+    const Design& design_;
+    Index chains_;
+    Buffer<T> parts_;
+    Buffer<double> part_losses_;
+    bool backwards_ = false;
+  };
+
+  // One chain's sum over `count` rows, where `rows_of(block)` gives the next four as Words.
   template <class RowsOf>
   void minibatch_gradient(const T* theta, const RowTerms<T>& terms, Index count, RowsOf rows_of,
                           T* gradient) const {
@@ -101,101 +128,71 @@ class Design {
         rewards[i] = terms.rewards[row];
         weights[i] = terms.weights[row];
       }
-      with_family(terms.family, [&]<class F>(F) {
-        add_groups<F>(theta, {terms.family, rewards, weights}, 0, groups, ceil_div(size, kLanes<T>),
-                      gradient);
-      });
+      add_groups(theta, {terms.family, rewards, weights}, 0, groups, ceil_div(size, kLanes<T>),
+                 gradient, nullptr);
       spend(size * row_work());
     }
   }
 
-  Index row_work() const { return 2 * X_.dim() + 24; }
-
  private:
+  Index rows_in(Index bytes) const {
+    return round_up(std::max<Index>(1, bytes / Index(sizeof(T)) / X_.dim()), kTileRows);
+  }
+
   template <class Visit>
-  void for_each_segment(bool backwards, Visit visit) const {
-    parallel_for(segments_, segment_rows_ * row_work(), [&](Index turn) {
+  void for_each_segment(Index chains, bool backwards, Visit visit) const {
+    parallel_for(segments_, chains * segment_rows_ * row_work(), [&](Index turn) {
       const Index segment = backwards ? segments_ - 1 - turn : turn;
-      const Index first = segment * segment_rows_,
-                  end = std::min(X_.count(), first + segment_rows_);
-      visit(segment, first, end);
-      spend((end - first) * row_work());
+      const Index first = segment * segment_rows_;
+      visit(segment, first, std::min(X_.count(), first + segment_rows_));
     });
   }
 
-  void pack(Index first, Index end) {
-    const Index dim = X_.dim();
-    for (Index row = first; row < round_up(end, kTileRows); row += kLanes<T>) {
-      T* const columns = tiles_ + row / kTileRows * kTileRows * dim + row % kTileRows;
-      for (Index j = 0; j < dim; j += kLanes<T>) {
-        Vec<T> square[kLanes<T>];
-        LMCTS_UNROLL(k, kLanes<T>) square[k] = load(X_[row + k] + j);
-        transpose(square);
-        LMCTS_UNROLL(k, kLanes<T>) {
-          if (j + k < dim) store(columns + (j + k) * kTileRows, square[k]);
-        }
-      }
+  void add_strip(const T* thetas, Index chains, const RowTerms<T>& terms, Index first, Index end,
+                 T* gradients, double* losses) const {
+    if (tiles_) {
+      tiles_->add(thetas, chains, terms, first, end, gradients, losses);
+    } else {
+      add_rows(thetas, chains, terms, first, end, gradients, losses);
     }
+    spend(chains * (end - first) * row_work());
   }
 
-  template <class F>
-  [[gnu::noinline]] void add_tiles(const T* theta, const RowTerms<T> terms, Index first, Index end,
-                                   T* total) const {
-    const Index dim = X_.dim();
-    Vec<T> totals[kMostTiledDim];
-    std::fill_n(totals, dim, Vec<T>{});
-    for (Index row = first; row < end; row += kTileRows) {
-      const T* const tile = tiles_ + row * dim;
-      Vec<T> values[kTileVectors] = {};
-      for (Index j = 0; j < dim; ++j) {
-        const Vec<T> factor = splat(theta[j]);
-        LMCTS_UNROLL(v, kTileVectors)
-        values[v] += load(tile + j * kTileRows + v * kLanes<T>) * factor;
-      }
-      terms.template to_residuals<F>(values, row);
-      const T* const ahead = row + kTileRows < end ? tile + kTileRows * dim : tile;
-      for (Index j = 0; j < dim; ++j) {
-        const T* const column = tile + j * kTileRows;
-        Vec<T> even = totals[j], odd = {};
-        LMCTS_UNROLL(pair, kTileVectors / 2) {
-          even += load(column + 2 * pair * kLanes<T>) * values[2 * pair];
-          odd += load(column + (2 * pair + 1) * kLanes<T>) * values[2 * pair + 1];
-        }
-        totals[j] = even + odd;
-        LMCTS_UNROLL(line, kTileVectors * kVectorBytes / 64) {
-          __builtin_prefetch(ahead + j * kTileRows + line * 64 / sizeof(T));
-        }
-      }
-    }
-    for (Index j = 0; j < dim; ++j) total[j] = sum(totals[j]);
-  }
-
-  template <class F>
-  void add_rows(const T* theta, const RowTerms<T>& terms, Index first, Index end, T* total) const {
+  void add_rows(const T* thetas, Index chains, const RowTerms<T>& terms, Index first, Index end,
+                T* gradients, double* losses) const {
     // As many groups as stay in the first-level cache, to overlap the latency of their means.
     const Index most = std::clamp<Index>(16384 / kVectorBytes / width(), 1, kBlockGroups);
     for (Index row = first; row < end; row += most * kLanes<T>) {
       const Index count = std::min(most, ceil_div(end - row, kLanes<T>));
       typename Rows<T>::Group groups[kBlockGroups];
       for (Index g = 0; g < count; ++g) X_.group_from(row + g * kLanes<T>, groups[g]);
-      add_groups<F>(theta, terms, row, groups, count, total);
+      for (Index chain = 0; chain < chains; ++chain) {
+        add_groups(thetas + chain * width(), terms, row, groups, count, gradients + chain * width(),
+                   losses ? losses + chain : nullptr);
+      }
     }
   }
 
-  template <class F>
   [[gnu::noinline]] void add_groups(const T* theta, const RowTerms<T>& terms, Index first,
-                                    const typename Rows<T>::Group* groups, Index count,
-                                    T* total) const {
+                                    const typename Rows<T>::Group* groups, Index count, T* total,
+                                    double* loss) const {
     Vec<T> values[kBlockGroups][1];
     for (Index g = 0; g < count; ++g) values[g][0] = X_.products(groups[g], theta);
-    for (Index g = 0; g < count; ++g)
-      terms.template to_residuals<F>(values[g], first + g * kLanes<T>);
+    with_family(terms.family, [&]<class F>(F) {
+      Vec<T> losses = {};
+      for (Index g = 0; g < count; ++g) {
+        const Index row = first + g * kLanes<T>;
+        losses += loss ? terms.template to_residuals<F, true>(values[g], row)
+                       : terms.template to_residuals<F>(values[g], row);
+      }
+      if (loss) *loss += sum(losses);
+    });
     for (Index g = 0; g < count; ++g) X_.add_multiples(groups[g], values[g][0], total);
   }
 
   Rows<T> X_;
-  Index segment_rows_, segments_;
-  Buffer<T> tiles_;
+  Index strip_rows_, segment_rows_, segments_;
+  std::optional<Tiles<T>> tiles_;
 };
 
 }  // namespace lmcts

@@ -40,7 +40,8 @@ class CpuLoss final : public GlmLoss<T> {
         width_(data.design.width()),
         curvatures_(Buffer<T>::zeros(rows_)),
         zeros_(Buffer<T>::zeros(rows_)),
-        vectors_(Buffer<T>::zeros(2 * width_ + data.design.scratch_size())) {
+        vectors_(Buffer<T>::zeros(2 * width_)),
+        pass_(data.design, 1) {
     with_family(data.request.family,
                 [&]<class F>(F) { std::fill_n(curvatures_.get(), rows_, F::mean(T{})); });
     means_to_curvatures();
@@ -88,8 +89,7 @@ class CpuLoss final : public GlmLoss<T> {
   void pass(const T* in, const RowTerms<T>& terms, T* out) {
     const Index dim = data_.request.chains.dim;
     std::copy_n(in, dim, vectors_.get());
-    backwards_ = !backwards_;
-    data_.design.gradient(vectors_, terms, backwards_, vectors_ + 2 * width_, vectors_ + width_);
+    pass_(vectors_, terms, vectors_ + width_);
     std::copy_n(vectors_ + width_, dim, out);
   }
 
@@ -105,71 +105,115 @@ class CpuLoss final : public GlmLoss<T> {
   const Data<T>& data_;
   Index rows_, width_;
   Buffer<T> curvatures_, zeros_, vectors_;
-  bool backwards_ = false;
+  typename Design<T>::Pass pass_;
 };
 
-// One chain's estimate of the rows' gradient, as `exact` + `scale`·`sampled`.
+// The rows' exact gradient, for a group of chains.
 template <class T>
-class Gradient {
+class FullGradient {
  public:
-  Gradient(const Data<T>& data, Index chain)
+  FullGradient(const Data<T>& data, Index, Index chains)
+      : data_(data), pass_(data.design, chains) {}
+
+  void operator()(const T* thetas, Index, T* gradients) { pass_(thetas, data_.terms(), gradients); }
+
+ private:
+  const Data<T>& data_;
+  typename Design<T>::Pass pass_;
+};
+
+// One chain's estimate of it: the gradient at the anchor, if there is one, plus a scaled
+// minibatch's.
+template <class T>
+class SampledGradient {
+ public:
+  SampledGradient(const Data<T>& data, Index chain, Index)
       : data_(data),
         request_(data.request),
         chain_(chain),
-        width_(data.design.width()),
-        vectors_(Buffer<T>::zeros(2 * width_ + data.design.scratch_size())) {
-    if (request_.batch_size == 0) return;
-    scale_ = double(request_.rows) / request_.batch_size;
-    if (request_.variance_reduction) anchor_means_ = Buffer<T>::zeros(data.design.padded_rows());
+        at_anchor_(Buffer<T>::zeros(data.design.width())) {
+    if (!request_.variance_reduction) return;
+    anchor_means_ = Buffer<T>::zeros(data.design.padded_rows());
+    pass_.emplace(data.design, 1);
   }
 
-  void estimate(const T* theta, Index step) {
+  void operator()(const T* theta, Index step, T* gradient) {
     const Index batch_size = request_.batch_size;
-    if (batch_size == 0 || (anchor_means_ && step % ceil_div(request_.rows, batch_size) == 0)) {
-      data_.design.gradient(theta, data_.terms(anchor_means_), step % 2, vectors_ + 2 * width_,
-                            vectors_);
-    }
-    if (batch_size == 0) return;
-    // SVRG-LD samples only the change since the anchor: its means stand in for the rewards.
     RowTerms<T> terms = data_.terms();
-    if (anchor_means_) terms.rewards = anchor_means_;
+    if (pass_) {
+      if (step % ceil_div(request_.rows, batch_size) == 0) {
+        (*pass_)(theta, data_.terms(anchor_means_), at_anchor_);
+      }
+      // SVRG-LD samples only the change since the anchor: its means stand in for the rewards.
+      terms.rewards = anchor_means_;
+    }
     const auto rows_of = [&](Index block) {
       return minibatch_rows(request_.chains.seed, chain_, step, block, request_.rows);
     };
-    data_.design.minibatch_gradient(theta, terms, batch_size, rows_of, vectors_ + width_);
+    data_.design.minibatch_gradient(theta, terms, batch_size, rows_of, gradient);
+    const T scale = double(request_.rows) / batch_size;
+    for (Index j = 0; j < data_.design.width(); j += kLanes<T>) {
+      store(gradient + j, load(at_anchor_ + j) + scale * load(gradient + j));
+    }
   }
-
-  Vec<T> at(Index j) const { return load(vectors_ + j) + scale_ * load(vectors_ + width_ + j); }
 
  private:
   const Data<T>& data_;
   const GlmRequest<T>& request_;
-  Index chain_, width_;
-  T scale_ = 0;
-  Buffer<T> vectors_, anchor_means_;
+  Index chain_;
+  Buffer<T> at_anchor_, anchor_means_;
+  std::optional<typename Design<T>::Pass> pass_;
 };
 
+// Where a chain begins.
 template <class T>
-void run_chain(const Data<T>& data, Schedule schedule, Index chain, const T* start) {
+const T* start_of(const Chains<T>& chains, const GlmPlan<T>& plan, Index chain) {
+  return chains.start.data ? chains.start.of(chain) : plan.origin.data();
+}
+
+// Runs `count` chains from number `first`, step by step together.
+template <class Gradient, class T>
+void run_group(const Data<T>& data, const GlmPlan<T>& plan, Index first, Index count) {
   const Chains<T>& chains = data.request.chains;
-  const Index dim = chains.dim;
+  const Index dim = chains.dim, width = data.design.width(), steps = plan.schedule.steps;
   const T ridge = data.request.ridge;
-  const Update<T> update(schedule.step_size, chains.temperature);
-  const auto theta = Buffer<T>::zeros(data.design.width());
-  std::copy_n(start, dim, theta.get());
-  Gradient<T> gradient(data, chain);
-  NoiseBlock noise(chains.seed, 1, dim, schedule.steps);
-  for (Index step = 0, place = 0; step < schedule.steps; ++step, ++place) {
+  const Update<T> update(plan.schedule.step_size, chains.temperature);
+  const auto thetas = Buffer<T>::zeros(2 * count * width);
+  T* const gradients = thetas + count * width;
+  for (Index slot = 0; slot < count; ++slot) {
+    std::copy_n(start_of(chains, plan, first + slot), dim, thetas + slot * width);
+  }
+  Gradient differentiate(data, first, count);
+  NoiseBlock noise(chains.seed, count, dim, steps);
+  for (Index step = 0, place = 0; step < steps; ++step, ++place) {
     if (place == noise.steps()) place = 0;
-    if (place == 0) noise.fill(0, chain, step, std::min(noise.steps(), schedule.steps - step));
-    gradient.estimate(theta, step);
-    for (Index j = 0; j < dim; j += kLanes<T>) {
-      const Vec<T> now = load(theta + j);
-      const Vec<T> next = update(now, gradient.at(j) + ridge * now, noise.at(0, place) + j);
-      store(theta + j, lane_numbers<T>() < T(dim - j) ? next : Vec<T>{});
+    differentiate(thetas, step, gradients);
+    for (Index slot = 0; slot < count; ++slot) {
+      if (place == 0) noise.fill(slot, first + slot, step, std::min(noise.steps(), steps - step));
+      T* const theta = thetas + slot * width;
+      for (Index j = 0; j < dim; j += kLanes<T>) {
+        const Vec<T> now = load(theta + j), gradient = load(gradients + slot * width + j);
+        const Vec<T> next = update(now, gradient + ridge * now, noise.at(slot, place) + j);
+        store(theta + j, lane_numbers<T>() < T(dim - j) ? next : Vec<T>{});
+      }
     }
   }
-  std::copy_n(theta.get(), dim, chains.theta + chain * dim);
+  for (Index slot = 0; slot < count; ++slot) {
+    std::copy_n(thetas + slot * width, dim, chains.theta + (first + slot) * dim);
+  }
+}
+
+template <class T>
+void run_chains(const Data<T>& data, const GlmPlan<T>& plan) {
+  const Index chains = data.request.chains.count, steps = plan.schedule.steps;
+  if (const Index batch_size = data.request.batch_size) {
+    parallel_for(chains, (batch_size + 16.0) * data.design.row_work() * steps,
+                 [&](Index chain) { run_group<SampledGradient<T>>(data, plan, chain, 1); });
+  } else {
+    data.design.for_each_group(chains, steps, [&](Index first, Index count) {
+      run_group<FullGradient<T>>(data, plan, first, count);
+    });
+  }
 }
 
 template <class T>
@@ -193,27 +237,18 @@ Schedule sample_glm(const GlmRequest<T>& request) {
   const Data<T> data(request);
   CpuLoss<T> loss(data);
   GlmPlan<T> plan = plan_glm(request, loss);
-  const auto start_of = [&](Index chain) {
-    return chains.start.data ? chains.start.of(chain) : plan.origin.data();
-  };
-
-  // Threads take whole chains if there are enough, and otherwise share the rows of a large X.
-  const Index rows = request.batch_size ? request.batch_size : request.rows;
-  const double step_work = (rows + 16.0) * data.design.row_work();
-  const bool within = !request.batch_size && chains.count < thread_count() && step_work > 4e6;
   const auto sound = [&](Index chain) {
     spend(16 * chains.dim + 256);
     const double end = distance(chains.theta + chain * chains.dim, plan.origin);
-    return !strayed(end, distance(start_of(chain), plan.origin), plan.reach);
+    return !strayed(end, distance(start_of(chains, plan, chain), plan.origin), plan.reach);
   };
   for (;;) {
-    parallel_for(chains.count, within ? 0 : step_work * plan.schedule.steps,
-                 [&](Index chain) { run_chain(data, plan.schedule, chain, start_of(chain)); });
+    run_chains(data, plan);
     Index chain = 0;
     while (chain < chains.count && sound(chain)) ++chain;
     if (chain == chains.count) break;
     if (!retry_with_shorter_step(request, plan))
-      refuse_glm_result(request, loss, plan, start_of(chain));
+      refuse_glm_result(request, loss, plan, start_of(chains, plan, chain));
   }
   choose_arms(chains);
   return plan.schedule;

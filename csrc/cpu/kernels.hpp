@@ -13,6 +13,15 @@ Index sample(const LinearRequest<T>& request);
 template <class T>
 Schedule sample_glm(const GlmRequest<T>& request);
 
+struct MalaOutcome {
+  Schedule schedule;  // Its step size is in whitened units.
+  double acceptance;  // The share of all chains' proposals that were accepted.
+};
+
+// Exact draws of a GLM, by Metropolis-adjusted steps. The request has no minibatches.
+template <class T>
+MalaOutcome sample_mala(const GlmRequest<T>& request);
+
 // θ = V⁻¹b + √τ·L⁻ᵀε, where V = LLᵀ and ε is the chain's noise for step 0.
 template <class T>
 void sample_cholesky(const LinearRequest<T>& request);

@@ -63,6 +63,20 @@ LMCTS_INLINE Vec<T> splat(T value) {
   return value - Vec<T>{};
 }
 
+// a·b + c. Left to itself, a compiler may fuse this in one loop and not in another.
+template <class T>
+LMCTS_INLINE Vec<T> multiply_add(Vec<T> a, Vec<T> b, Vec<T> c) {
+#if defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_fmadd_ps(a, b, c);
+  } else {
+    return _mm256_fmadd_pd(a, b, c);
+  }
+#else
+  return a * b + c;
+#endif
+}
+
 // Keeps the compiler from loading `value` again at each use, which wastes the load ports.
 template <class V>
 LMCTS_INLINE V in_register(V value) {

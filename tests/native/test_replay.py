@@ -82,10 +82,10 @@ def test_the_best_arm_is_chosen_and_ties_go_to_the_lowest_index(dtype):
         np.testing.assert_array_equal(draw.arm, (draw.theta.astype(float) @ arms.T).argmax(-1))
 
 
-def check_glm(family, rows, dim, dtype, **minibatch):
+def check_glm(family, rows, dim, dtype, chains=2, **minibatch):
     X, rewards = glm_problem(family, rows, dim, dtype)
     weights = np.random.default_rng(2).integers(0, 4, rows).astype(dtype) / 2
-    start = start_for(2, dim, dtype=dtype)
+    start = start_for(chains, dim, dtype=dtype)
     options = RUN | {"family": family, "ridge": 0.7, "weights": weights, **minibatch}
     options["step_size"] = 0.05 / (1 + rows / min(dim, minibatch.get("batch_size", dim)))
     draw = sample_glm(X, rewards, start=start, **options)
@@ -100,6 +100,25 @@ def test_full_gradients_in_tiles_rows_and_segments(dtype, family):
             check_glm(family, rows, dim, dtype)
     check_glm(family, 7000, 20, dtype)
     check_glm(family, 2100, 70, dtype)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("chains", [1, 3, 4, 14, 53])
+def test_chains_that_share_a_pass_at_every_ragged_edge(dtype, family, chains):
+    for rows, dim in [(70, 1), (129, 7), (3400, 20), (65, 33), (67, 64), (530, 67)]:
+        check_glm(family, rows, dim, dtype, chains)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("sampler", ["langevin", "mala"])
+def test_a_glm_chain_has_the_same_bits_however_many_run_beside_it(dtype, family, sampler):
+    for rows, dim in [(2000, 21), (300, 70)]:
+        X, rewards = glm_problem(family, rows, dim, dtype)
+        run = RUN | {"family": family, "sampler": sampler, "step_size": 0.003}
+        everyone = sample_glm(X, rewards, chains=29, **run).theta
+        for chains in (1, 2, 4, 13):
+            some = sample_glm(X, rewards, chains=chains, **run).theta
+            np.testing.assert_array_equal(some, everyone[:chains])
 
 
 @pytest.mark.parametrize("family", FAMILIES)

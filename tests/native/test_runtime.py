@@ -26,6 +26,9 @@ WORK = {
     "groups": lambda: sample(*LARGE, chains=21, steps=3, seed=0),
     "tiled segments": lambda: sample_glm(*TALL, family="poisson", steps=5, seed=0),
     "row segments": lambda: sample_glm(*WIDE, steps=5, chains=3, seed=0),
+    "shared passes": lambda: sample_glm(*TALL, family="poisson", steps=3, chains=9, seed=0),
+    "mala": lambda: sample_glm(*TALL, family="poisson", sampler="mala", chains=9, seed=0),
+    "wide mala": lambda: sample_glm(*WIDE, sampler="mala", steps=3, step_size=1, chains=3, seed=0),
     "minibatches": lambda: sample_glm(
         *WIDE, batch_size=500, variance_reduction=True, steps=20, chains=5, seed=0
     ),
@@ -53,7 +56,7 @@ def test_the_thread_count_never_changes_a_result(work):
     for threads in (2, 7):
         set_num_threads(threads)
         found = work()
-        for field in ("theta", "arm", "steps", "step_size"):
+        for field in ("theta", "arm", "steps", "step_size", "acceptance"):
             np.testing.assert_array_equal(getattr(found, field), getattr(expected, field))
 
 
@@ -125,6 +128,9 @@ ENDLESS = {
     "bands": lambda: sample(*LARGE, **FOR_EVER),
     "problems": lambda: sample(*BATCH, **FOR_EVER),
     "rows": lambda: sample_glm(*WIDE, **FOR_EVER),
+    "shared passes": lambda: sample_glm(*TALL, family="poisson", chains=50, **FOR_EVER),
+    "mala": lambda: sample_glm([[1.0]], [1], sampler="mala", chains=5, **FOR_EVER),
+    "mala's mode": lambda: sample_glm(np.eye(2048), np.ones(2048), sampler="mala", **FOR_EVER),
     "no rows": lambda: sample_glm(np.empty((0, 1)), [], **FOR_EVER),
     "minibatches": lambda: sample_glm(*WIDE, batch_size=8, chains=4, **FOR_EVER),
     "factor": lambda: sample_cholesky(np.eye(7000), np.zeros(7000)),
@@ -228,6 +234,9 @@ print(lmcts_native.build_info()["isa"], *lmcts_native.noise(9, steps=9, chains=3
 
 def test_the_portable_build_passes_the_replays_and_the_refusals():
     files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("replay", "arguments")]
+    files.append(
+        f"{Path(__file__).with_name('test_mala.py')}::test_many_columns_match_importance_sampling"
+    )
     output = run_python(
         "-m", "pytest", "-qx", "-p", "no:cacheprovider", *files, LMCTS_ISA="baseline"
     )

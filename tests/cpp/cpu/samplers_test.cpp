@@ -119,8 +119,8 @@ void linear_samplers_match_plain_loops(Index dim, Index count) {
 }
 
 template <class T>
-void glm_matches_plain_loops(Family family, Index rows, Index dim, Index batch_size,
-                             bool anchored) {
+void glm_matches_plain_loops(Family family, Index rows, Index dim, Index batch_size, bool anchored,
+                             Index chains = 2) {
   const std::vector<T> X = random_values<T>(rows * dim, 1 / std::sqrt(dim), 5);
   std::vector<T> rewards(rows), weights(rows);
   for (Index i = 0; i < rows; ++i) {
@@ -147,12 +147,30 @@ void glm_matches_plain_loops(Family family, Index rows, Index dim, Index batch_s
     return slope;
   };
 
-  Run<T> run(2, dim, 0.05 / (rows + 1));
+  Run<T> run(chains, dim, 0.05 / (rows + 1));
   sample_glm(GlmRequest<T>{run.chains, family, rows, X.data(), rewards.data(), weights.data(), 1,
                            batch_size, anchored});
   run.check_replay(gradient, std::string(facts(family).name) + ", " + std::to_string(rows) +
                                  " by " + std::to_string(dim) + ", batch " +
                                  std::to_string(batch_size));
+}
+
+// One row of a single count for each coordinate, under next to no prior, makes exp(θⱼ) a standard
+// exponential variable.
+template <class T>
+void mala_draws_log_exponentials(Index dim, Index chains) {
+  std::vector<T> X(dim * dim), rewards(dim, 1);
+  for (Index j = 0; j < dim; ++j) X[j * dim + j] = 1;
+  Run<T> run(chains, dim, 0.1);
+  run.chains.steps = 100;
+  run.chains.temperature = 1;
+  if (dim < 8) run.chains.step_size.reset();
+  sample_mala(
+      GlmRequest<T>{run.chains, Family::kPoisson, dim, X.data(), rewards.data(), nullptr, 1e-9});
+  double total = 0;
+  for (const T value : run.theta) total += std::exp(value);
+  check_near(total / (chains * dim), 1, 4 / std::sqrt(chains * dim),
+             "the mean of MALA's draws, d = " + std::to_string(dim));
 }
 
 template <class T>
@@ -164,11 +182,14 @@ void check_every_layout() {
     for (const Index dim : {1, 3, 8, 9, 64, 65}) {
       for (const Index rows : {0, 1, 7, 64, 67})
         glm_matches_plain_loops<T>(family, rows, dim, 0, false);
+      for (const Index chains : {1, 14})
+        glm_matches_plain_loops<T>(family, 67, dim, 0, false, chains);
       glm_matches_plain_loops<T>(family, 67, dim, 5, false);
       glm_matches_plain_loops<T>(family, 67, dim, 35, true);
     }
   }
   glm_matches_plain_loops<T>(Family::kPoisson, 9001, 61, 0, false);
+  for (const Index dim : {1, 7, 8, 65}) mala_draws_log_exponentials<T>(dim, 400 / dim);
 }
 
 }  // namespace

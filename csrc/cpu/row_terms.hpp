@@ -1,0 +1,47 @@
+// The step between a GLM's two products: from the rows' predictors to their weighted residuals.
+#pragma once
+
+#include "common/family.hpp"
+#include "cpu/simd.hpp"
+
+namespace lmcts {
+
+// What goes with each row, padded to whole tiles with rows of no weight.
+template <class T>
+struct RowTerms {
+  Family family;
+  const T *rewards, *weights;
+  T* means = nullptr;  // Out, if wanted of one chain and with no losses: mean(xᵢ·θ).
+
+  // Replaces the predictors of the rows from `first` by wᵢ·(mean(xᵢ·θ) − rᵢ). With kWithLoss it
+  // returns their weighted losses, summed lane by lane.
+  template <class F, bool kWithLoss = false, int Count>
+  LMCTS_INLINE Vec<T> to_residuals(Vec<T> (&values)[Count], Index first) const {
+    const auto at = [first](auto* each, int v) { return each + first + v * kLanes<T>; };
+    const auto weighted = [&](int v, Vec<T> value) {
+      const Vec<T> weight = load(at(weights, v));
+      // A row of no weight counts for nothing, even if its mean overflows.
+      if constexpr (F::kHighestCurvature == kInfinity) value = weight > 0 ? value : weight;
+      return weight * value;
+    };
+    Vec<T> losses = {};
+    if constexpr (kWithLoss) {
+      LMCTS_UNROLL(v, Count)
+      losses += weighted(v, F::loss(values[v], load(at(rewards, v)), values[v]));
+    } else {
+      LMCTS_UNROLL(v, Count) values[v] = F::mean(values[v]);
+      if (means) {
+        LMCTS_UNROLL(v, Count) store(at(means, v), values[v]);
+      }
+      LMCTS_UNROLL(v, Count) values[v] -= load(at(rewards, v));
+    }
+    LMCTS_UNROLL(v, Count) values[v] = weighted(v, values[v]);
+    return losses;
+  }
+
+  // The same in memory, where `values` holds `rows` rows, in whole vectors, for one chain after
+  // another. If there are `losses`, it adds to each chain's.
+  void to_residuals(T* values, Index chains, Index first, Index rows, double* losses) const;
+};
+
+}  // namespace lmcts
