@@ -41,6 +41,9 @@ class Library:
             )
         try:
             with self._current(device):
+                # torch negates some views lazily, by a flag that DLPack cannot carry.
+                if hasattr(array, "resolve_neg"):
+                    array = array.resolve_neg()
                 return _export(array.__dlpack__)
         except BufferError as error:
             raise TypeError(

@@ -15,6 +15,7 @@ enum Check {
   // The first kMostRanges are for the arrays that `screen` is given.
   kMatrixRefused = kMostRanges,
   kStepUnproven,
+  kStepDoubted,
   kLost,
   kIndefinite,
   kScoreOverflowed,

@@ -95,6 +95,30 @@ void walk_in_crews(const Call<T>& call, const GlmRequest<T>& request, const GlmW
   });
 }
 
+template <class T, int kQuads = 2>
+void queue_fused(Device& device, const FusedWalk<T>& job) {
+  if constexpr (kQuads < fused_quads(sizeof(T))) {
+    if (job.plan.quads > kQuads) return queue_fused<T, kQuads + 2>(device, job);
+  }
+  run(device, job.plan.launch(job.glm.walk.piece.chains), GlmFused<T, kQuads>{job});
+}
+
+template <class T>
+void walk_fused(const Call<T>& call, const GlmWalk<T>& glm, const Plan& plan, Index steps) {
+  const Index quads = ceil_div(call.dim, 4), splits = plan.fused.splits;
+  FusedWalk<T> job = {
+      glm, plan.fused,
+      call.device.template scratch<T>(splits > 1 ? plan.chains * quads * splits * 4 : 0)};
+  const auto queue = [&](const Piece& piece) {
+    job.glm.walk.piece = piece;
+    queue_fused(call.device, job);
+    if (splits > 1) call.by_warps(FusedUpdate<T>{job}, piece.chains * quads);
+  };
+  call.in_pieces(plan, steps, [&](const Piece& piece) {
+    splits > 1 ? step_by_step(piece, queue) : queue(piece);
+  });
+}
+
 template <class T>
 void walk_in_tiles(const Call<T>& call, const GlmWalk<T>& glm, const Plan& plan, Index steps) {
   const Observations<T>& data = glm.data;
@@ -146,7 +170,9 @@ Schedule sample_glm(Device& device, const GlmRequest<T>& request, const Poll& po
     const Call<T> attempt(again, chains, poll);
     const GlmWalk<T> glm = {attempt.walk(start, settled.schedule.step_size), data,
                             static_cast<T>(request.ridge)};
-    if (plan.layout == Layout::kTiles) {
+    if (plan.layout == Layout::kFused) {
+      walk_fused(attempt, glm, plan, settled.schedule.steps);
+    } else if (plan.layout == Layout::kTiles) {
       walk_in_tiles(attempt, glm, plan, settled.schedule.steps);
     } else {
       walk_in_crews(attempt, request, glm, plan, settled.schedule.steps);

@@ -18,6 +18,10 @@ struct Bounds {
 };
 using Strided = Bounds<kPlainThreads, 2>;
 
+// A check lowers its finding to the index of the first thing that it objects to.
+using Finding = unsigned;
+inline constexpr Finding kNothing = 0xFFFFFFFFu;
+
 // ---- Steps ----
 
 // θ ← θ − η·∇L(θ) + sqrt(2ητ)·ε, for one coordinate.
@@ -120,6 +124,28 @@ struct GlmCrews {
   T* anchors;            // (the piece's chains, dim), kept between launches.
 };
 
+// With one split it takes all the piece's steps. With more the piece is one step, whose update is
+// a launch of its own.
+template <class T>
+struct FusedWalk {
+  GlmWalk<T> glm;
+  FusedPlan plan;
+  T* parts;  // (the piece's chains, quads, splits, 4), which sum to the rows' gradient.
+
+  LMCTS_INLINE T* part(Index number, int quad, Index split) const {
+    return parts + 4 * ((number * ceil_div(glm.data.dim, 4) + quad) * plan.splits + split);
+  }
+};
+
+template <class T, int kQuads>
+struct GlmFused : FusedWalk<T> {
+  using Size = Bounds<kFusedThreads, 4>;
+};
+template <class T>
+struct FusedUpdate : FusedWalk<T> {
+  using Size = Strided;
+};
+
 // Matrices are padded, and have a column for each chain of the piece, which is one step.
 template <class T>
 struct GlmTiles {
@@ -165,6 +191,7 @@ struct PlanMatrices {
     LinearPlan plan;
     bool finished;  // False if it needed more rows.
   }* outcomes;
+  Finding* doubted;  // Finds a V whose outcome has a fault or is unfinished.
 };
 
 template <class T>
@@ -211,10 +238,6 @@ struct GlmSums {
 
 // ---- Checks ----
 
-// A check lowers its finding to the index of the first thing that it objects to.
-using Finding = unsigned;
-inline constexpr Finding kNothing = 0xFFFFFFFFu;
-
 inline constexpr int kMostRanges = 5;
 
 // Finds numbers outside closed ranges, NaN included.
@@ -229,16 +252,26 @@ struct ScreenValues {
   Finding* findings;  // One for each range.
 };
 
-// Finds a V that `check_matrix` refuses. Where one warp reads a whole V, it also gives its
-// `curvature_bound`, and finds a V for which that does not prove `step_size` stable.
+struct MatrixSums {
+  double trace, squares;
+};
+
+// Finds a V that `check_matrix` refuses. A warp reads one of `slices` parts of a V.
 template <class T>
 struct ScreenMatrices {
   using Size = Strided;
   Batched<T> V;
   int dim, slices;
+  MatrixSums* sums;  // (V.count, slices), or null if they are not wanted.
+  Finding* refused;
+};
+
+// Gives each V's `curvature_bound`, and finds a V for which that does not prove `step_size` stable.
+template <class T>
+struct BoundMatrices : ScreenMatrices<T> {
   double step_size;
-  double* bounds;  // (V.count), or null with more than one slice.
-  Finding *refused, *unproven;
+  double* bounds;  // (V.count).
+  Finding* unproven;
 };
 
 // Finds a V whose first chain `shows_indefinite`.

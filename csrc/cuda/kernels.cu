@@ -2,6 +2,7 @@
 #include "cuda/kernels/arms.cuh"
 #include "cuda/kernels/checks.cuh"
 #include "cuda/kernels/copies.cuh"
+#include "cuda/kernels/fused.cuh"
 #include "cuda/kernels/glm.cuh"
 #include "cuda/kernels/linear.cuh"
 #include "cuda/kernels/spectra.cuh"
@@ -37,6 +38,13 @@ LMCTS_JOB(LinearRegisters<double, 2>);
 LMCTS_JOB(LinearRegisters<double, 3>);
 LMCTS_JOB(LinearRegisters<double, 4>);
 LMCTS_JOB(LinearRegisters<double, 5>);
+LMCTS_JOB(GlmFused<float, 2>);
+LMCTS_JOB(GlmFused<float, 4>);
+LMCTS_JOB(GlmFused<float, 6>);
+LMCTS_JOB(GlmFused<float, 8>);
+LMCTS_JOB(GlmFused<double, 2>);
+LMCTS_JOB(GlmFused<double, 4>);
+LMCTS_JOB_IN_BOTH_TYPES(FusedUpdate);
 LMCTS_JOB_IN_BOTH_TYPES(LinearCrews);
 LMCTS_JOB_IN_BOTH_TYPES(LinearTiles);
 LMCTS_JOB_IN_BOTH_TYPES(GlmCrews);
@@ -50,6 +58,7 @@ LMCTS_JOB_IN_BOTH_TYPES(GlmProbe);
 LMCTS_JOB_IN_BOTH_TYPES(GlmSums);
 LMCTS_JOB_IN_BOTH_TYPES(ScreenValues);
 LMCTS_JOB_IN_BOTH_TYPES(ScreenMatrices);
+LMCTS_JOB_IN_BOTH_TYPES(BoundMatrices);
 LMCTS_JOB_IN_BOTH_TYPES(JudgeForms);
 LMCTS_JOB_IN_BOTH_TYPES(JudgeDistances);
 LMCTS_JOB_IN_BOTH_TYPES(ScoreArms);

@@ -20,13 +20,13 @@ class LinearCall {
 
   Index sample() {
     const bool proven = screen();
-    if (proven && chains_.steps) {
+    const Plan plan = plan_steps(shape(chains_.count), call_.limits);
+    if (chains_.steps && chains_.step_size && (proven || queue_test_of_stability(plan))) {
       steps_ = *chains_.steps;
       std::fill_n(request_.step_sizes, V_.count, *chains_.step_size);
     } else {
       settle_schedule();
     }
-    const Plan plan = plan_steps(shape(chains_.count), call_.limits);
     if (plan.layout == Layout::kTiles) {
       walk_in_tiles(plan);
     } else {
@@ -37,6 +37,7 @@ class LinearCall {
   }
 
  private:
+  using Outcome = typename PlanMatrices<T>::Outcome;
   using Multiply = std::function<void(const T*, T*)>;
 
   LinearShape shape(Index chains) const { return {chains, dim_, sizeof(T), V_.count == 1}; }
@@ -44,16 +45,48 @@ class LinearCall {
   // Returns whether a step size was given that the cheap bounds prove stable for every V.
   bool screen() {
     const Index slices = plan_slices(V_.count, ceil_div(V_.item_size, kSliceEntries), call_.limits);
-    if (chains_.step_size && slices == 1) bounds_ = device_.scratch<double>(V_.count);
-    call_.by_warps(
-        ScreenMatrices<T>{V_, dim_, static_cast<int>(slices), chains_.step_size.value_or(0),
-                          bounds_, call_.finding(kMatrixRefused), call_.finding(kStepUnproven)},
-        V_.count * slices);
+    const ScreenMatrices<T> job = {
+        V_, dim_, static_cast<int>(slices),
+        device_.scratch<MatrixSums>(chains_.step_size ? V_.count * slices : 0),
+        call_.finding(kMatrixRefused)};
+    call_.by_warps(job, V_.count * slices);
+    if (chains_.step_size) {
+      bounds_ = device_.scratch<double>(V_.count);
+      call_.by_warps(
+          BoundMatrices<T>{job, *chains_.step_size, bounds_, call_.finding(kStepUnproven)},
+          V_.count);
+    }
     const Findings found = call_.screen({call_.values_of("b", request_.b)});
     if (found[kMatrixRefused] != kNothing) {
       check_matrix(call_.fetch(V_.item(found[kMatrixRefused]), V_.item_size).data(), dim_);
     }
     return bounds_ && found[kStepUnproven] == kNothing;
+  }
+
+  // For the first V's, as many as `plan` has crews.
+  PlanMatrices<T> planning_job(const Plan& plan) const {
+    return {.V = V_.data,
+            .dim = dim_,
+            .given = given_schedule(chains_),
+            .temperature = chains_.temperature,
+            .bounds = bounds_,
+            .longest_b = nullptr,
+            .crews = call_.crews(plan),
+            .capacity = static_cast<int>(plan.steps),
+            .rows = device_.scratch<LanczosRow>(plan.chains * plan.crew.size * plan.steps),
+            .outcomes = device_.scratch<Outcome>(plan.chains),
+            .doubted = call_.finding(kStepDoubted)};
+  }
+
+  // Steps that take one piece need not wait for the test of a given step size: `judge` reads its
+  // verdict with the other findings. Returns whether the call is that short.
+  bool queue_test_of_stability(const Plan& steps) {
+    const Plan plan = plan_spectra(shape(V_.count), call_.limits);
+    if (steps.chains < chains_.count || steps.steps < *chains_.steps || plan.chains < V_.count) {
+      return false;
+    }
+    call_.by_crews(planning_job(plan), V_.count);
+    return verdict_due_ = true;
   }
 
   void settle_schedule() {
@@ -63,17 +96,8 @@ class LinearCall {
       device_.fill(longest_b, 0, V_.count * sizeof(double));
       call_.by_warps(LongestTargets<T>{V_, request_.b, chains_.count, longest_b}, chains_.count);
     }
-    using Outcome = typename PlanMatrices<T>::Outcome;
     const Plan plan = plan_spectra(shape(V_.count), call_.limits);
-    PlanMatrices<T> job = {};
-    job.dim = dim_;
-    job.given = given_schedule(chains_);
-    job.temperature = chains_.temperature;
-    job.crews = call_.crews(plan);
-    job.capacity = static_cast<int>(plan.steps);
-    job.rows = device_.scratch<LanczosRow>(plan.chains * plan.crew.size * plan.steps);
-    job.outcomes = device_.scratch<Outcome>(plan.chains);
-
+    PlanMatrices<T> job = planning_job(plan);
     std::vector<Outcome> outcomes(plan.chains);
     for (Index first = 0; first < V_.count; first += plan.chains) {
       const Index count = std::min(plan.chains, V_.count - first);
@@ -169,6 +193,7 @@ class LinearCall {
     call_.by_warps(products, V_.count * ceil_div(dim_, kBand));
     call_.by_warps(JudgeForms<T>{products, call_.finding(kIndefinite)}, V_.count);
     const Findings found = call_.finish();
+    if (verdict_due_ && found[kStepDoubted] != kNothing) settle_schedule();
     if (found[kLost] != kNothing) {
       auto spectrum = spectrum_from_host(V_.item_of(found[kLost] / dim_));
       refuse_linear_result<T>(spectrum);
@@ -184,6 +209,7 @@ class LinearCall {
   const Batched<T>& V_;
   const int dim_;
   Index steps_ = 0;
+  bool verdict_due_ = false;
   double* bounds_ = nullptr;
   T* vectors_ = nullptr;
 };

@@ -3,6 +3,7 @@
 #include "cuda/plan.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace lmcts::gpu {
 namespace {
@@ -24,6 +25,8 @@ constexpr Index kCrewRows = 256;       // Likewise for a block's rows of a narro
 constexpr Index kCrewLanczosRows = 512, kMostSpectra = 4096;
 constexpr Index kTileSharedBytes = 32 << 10;
 constexpr Index kPackedBytes = 1 << 30;  // Tiles copy X twice, so they leave a larger one to crews.
+// A fused lane sums its rows one by one, so more than this many would cost precision.
+constexpr Index kMostSplitRows = 4096, kFewestSplitRows = 32;
 
 int narrow(Index value) { return static_cast<int>(value); }
 
@@ -155,6 +158,53 @@ CrewPlan linear_crew(const LinearShape& shape, Index spare, const Limits& limits
   return crew;
 }
 
+double cycles(const FusedPlan& fused, Index chains, const Limits& limits) {
+  const Launch launch = fused.launch(chains);
+  const Index warps = ceil_div(launch.blocks, limits.multiprocessors) * launch.threads / kWarp;
+  // Four schedulers issue an instruction a cycle each, but a lone warp only every other cycle.
+  const double instructions = 9 * fused.quads + 30, turns = std::max(2.0, warps / 4.0);
+  return fused.split_rows * instructions * turns + (fused.splits > 1 ? 2 * kLaunchCycles : 0);
+}
+
+// Nothing if X is too wide, or so tall that a warp's chains could not take a step in a short piece.
+std::optional<Plan> fused_plan(const GlmShape& shape, const Limits& limits) {
+  const Index quads = ceil_div(shape.dim, 4), rows = shape.rows;
+  Plan plan = {};
+  plan.layout = Layout::kFused;
+  FusedPlan& fused = plan.fused;
+  for (fused.lanes = 1; quads > fused.lanes * fused_quads(shape.item_bytes);) fused.lanes *= 2;
+  if (fused.lanes > kFusedLanes) return {};
+  fused.quads = narrow(round_up(ceil_div(quads, fused.lanes), 2));
+
+  // The slowest cards are far slower in float64 than in float32.
+  const double work = glm_work(rows, shape.dim) / (shape.item_bytes == 4 ? 8 : 1);
+  const Index unit = kWarp / fused.lanes;
+  if (work * unit > 8 * piece_work(limits)) return {};
+  const Index chain_bytes = ceil_div(rows, kMostSplitRows) * fused.pitch() * shape.item_bytes;
+  cut_pieces(plan, shape.chains, unit, work, chain_bytes, limits);
+
+  const Index warps = ceil_div(plan.chains, unit);
+  const Index most_warps = block_threads(kFusedThreads, limits) / kWarp;
+  fused.threads = kWarp * narrow(ceil_div(warps, ceil_div(warps, most_warps)));
+  const Index row_bytes = (fused.pitch() + 2) * shape.item_bytes;
+  const Index room = std::min<Index>(256 * fused.threads, limits.shared_bytes);
+  const auto split_into = [&](Index splits) {
+    FusedPlan split = fused;
+    split.split_rows = narrow(std::min(ceil_div(rows, splits), kMostSplitRows));
+    split.splits = narrow(ceil_div(rows, split.split_rows));
+    split.staged_rows = narrow(std::min<Index>(split.split_rows, room / row_bytes));
+    split.shared_bytes = split.staged_rows * row_bytes;
+    return split;
+  };
+  // Whole, all steps take one launch. Split, the rows fill the GPU.
+  const Index resident = limits.multiprocessors * std::min(16, limits.resident_threads / kWarp);
+  const FusedPlan whole = split_into(1);
+  const FusedPlan split =
+      split_into(std::max<Index>(1, std::min(resident / warps, rows / kFewestSplitRows)));
+  fused = cycles(split, plan.chains, limits) < cycles(whole, plan.chains, limits) ? split : whole;
+  return plan;
+}
+
 }  // namespace
 
 Plan plan_spectra(const LinearShape& shape, const Limits& limits) {
@@ -239,7 +289,16 @@ Plan plan_glm_crews(const GlmShape& shape, const Limits& limits) {
 Plan plan_steps(const GlmShape& shape, const Limits& limits) {
   const Index dim = shape.dim, rows = shape.rows;
   const Plan crews = plan_glm_crews(shape, limits);
-  if (shape.batch_size || rows == 0 || rows * dim * shape.item_bytes > kPackedBytes) return crews;
+  if (shape.batch_size || rows == 0) return crews;
+  const auto by_crews = [&](Index chains) {
+    return cycles(crews.crew, chains, glm_work(rows, dim), true, limits);
+  };
+  if (const std::optional<Plan> fused = fused_plan(shape, limits)) {
+    const bool shares = fused->chains > 1;
+    return shares && cycles(fused->fused, fused->chains, limits) < by_crews(fused->chains) ? *fused
+                                                                                           : crews;
+  }
+  if (rows * dim * shape.item_bytes > kPackedBytes) return crews;
 
   Plan plan = {};
   plan.layout = Layout::kTiles;
@@ -253,8 +312,7 @@ Plan plan_steps(const GlmShape& shape, const Limits& limits) {
   const double tiled = cycles(plan.predictor, plan.chains, limits) +
                        cycles(plan.gradient, plan.chains, limits) + 3 * kLaunchCycles +
                        static_cast<double>(rows) * plan.chains / limits.multiprocessors;
-  const double work = glm_work(rows, dim);
-  return tiled < cycles(crews.crew, plan.chains, work, true, limits) ? plan : crews;
+  return tiled < by_crews(plan.chains) ? plan : crews;
 }
 
 Launch plan_registers(Index chains, Index dim, const Limits& limits) {

@@ -9,7 +9,7 @@ namespace lmcts::gpu {
 inline constexpr int kWarp = 32;
 // The largest blocks that the kernels are compiled for.
 inline constexpr int kCrewThreads = 512, kTileThreads = 256, kRegisterThreads = 64;
-inline constexpr int kPlainThreads = 256;
+inline constexpr int kPlainThreads = 256, kFusedThreads = 128;
 // A warp multiplies a band of this many rows by a vector, this many columns at a time.
 inline constexpr int kBand = 8, kBandChunk = 128;
 // Rows of X up to this wide stay in registers between their two uses. Of wider ones a warp takes
@@ -21,6 +21,10 @@ inline constexpr int kTileChains = 8;
 
 // The largest V that the registers of a few lanes hold.
 constexpr int register_dim(Index item_bytes) { return item_bytes == 4 ? 32 : 20; }
+
+// A lane of a fused chain has at most this many quads of coordinates, and a chain this many lanes.
+constexpr int fused_quads(Index item_bytes) { return item_bytes == 4 ? 8 : 4; }
+inline constexpr int kFusedLanes = 4;
 
 struct Limits {
   int multiprocessors;
@@ -47,6 +51,7 @@ struct Piece {
 enum class Layout {
   kRegisters,  // A few lanes for each chain, with V in their registers.
   kCrews,      // One block or many for each chain.
+  kFused,      // A few lanes for each chain, and a block's chains share each row of X.
   kTiles,      // Matrix products of one V or X with many chains.
 };
 
@@ -79,11 +84,26 @@ struct TilePlan {
   }
 };
 
+// A block has some chains, and one of `splits` parts of the rows.
+struct FusedPlan {
+  int lanes, quads;  // For each chain, and for each of its lanes.
+  int threads;
+  int splits, split_rows;
+  int staged_rows;  // In shared memory at a time.
+  Index shared_bytes;
+
+  constexpr int pitch() const { return 4 * quads * lanes; }
+  // The blocks that have one part of the rows.
+  constexpr Index teams(Index chains) const { return ceil_div(chains * lanes, threads); }
+  Launch launch(Index chains) const { return {teams(chains) * splits, threads, shared_bytes}; }
+};
+
 struct Plan {
   Layout layout;
   // The most in one piece, which bounds both its memory and the wait for Ctrl-C.
   Index chains, steps;
   CrewPlan crew;
+  FusedPlan fused;
   TilePlan gradient;   // VΘ, or Xᵀ times the residuals.
   TilePlan predictor;  // XΘ.
 };

@@ -45,6 +45,42 @@ std::string advice(cudaError_t status) {
   }
 }
 
+// The driver's own functions, since the runtime cannot leave a GPU but by making a context on
+// another. They are looked up, so that the module loads without a driver.
+class Contexts {
+ public:
+  static void* current() {
+    void* context = nullptr;
+    Device::check(static_cast<cudaError_t>(found().get_(&context)), "cuCtxGetCurrent");
+    return context;
+  }
+
+  // Follows a call of `current`. A failure that matters is sticky.
+  static void restore(void* context) { found().set_(context); }
+
+ private:
+  static const Contexts& found() {
+    static const Contexts contexts;
+    return contexts;
+  }
+
+  template <class Function>
+  static Function* look_up(const char* name) {
+    void* address = nullptr;
+#if CUDART_VERSION >= 12050
+    const cudaError_t status =
+        cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault, nullptr);
+#else
+    const cudaError_t status = cudaGetDriverEntryPoint(name, &address, cudaEnableDefault, nullptr);
+#endif
+    Device::check(status == cudaSuccess && !address ? cudaErrorInsufficientDriver : status, name);
+    return reinterpret_cast<Function*>(address);
+  }
+
+  int (*get_)(void**) = look_up<int(void**)>("cuCtxGetCurrent");
+  int (*set_)(void*) = look_up<int(void*)>("cuCtxSetCurrent");
+};
+
 }  // namespace
 
 void Device::check(cudaError_t status, const char* call) {
@@ -67,22 +103,21 @@ int device_count() {
 int current_device() {
   int index = 0;
   Device::check(cudaGetDevice(&index), "cudaGetDevice");
-  return index;
+  // With no context the runtime may still name the GPU of our last call.
+  return Contexts::current() ? index : 0;
 }
 
-Device::Selection::Selection(int index) : previous_(current_device()), index_(index) {
+Device::Selection::Selection(int index) {
+  static_cast<void>(current_device());  // Says why if there is no GPU at all.
   if (const int count = device_count(); index >= count) {
     throw std::runtime_error("cannot use the GPU: there is no cuda:" + std::to_string(index) +
                              " among the " + std::to_string(count) + " that the driver sees");
   }
+  previous_ = Contexts::current();
   check(cudaSetDevice(index), "cudaSetDevice");
 }
 
-// A thread that has chosen no GPU reports cuda:0, so this can make a context there. docs/gpu.md
-// tells users how to avoid that.
-Device::Selection::~Selection() {
-  if (previous_ != index_) forgive(cudaSetDevice(previous_));
-}
+Device::Selection::~Selection() { Contexts::restore(previous_); }
 
 // Every method but `retire` needs the card to be current.
 class Device::Card {
@@ -118,6 +153,9 @@ class Device::Card {
     std::uint64_t threshold = kPooledBytes;
     check(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &threshold),
           "cudaMemPoolSetAttribute");
+    for (int peer = 0; peer < device_count(); ++peer) {
+      if (peer != index) open_pool_to(peer);
+    }
   }
 
   void* allocate(std::size_t bytes) {
@@ -160,6 +198,19 @@ class Device::Card {
   const int default_shared_bytes;
 
  private:
+  // A library that enables peer access expects to read a result from another GPU, but that setting
+  // does not cover pools. A peer that cannot be added is no reason to refuse this GPU.
+  void open_pool_to(int peer) {
+    int possible = 0;
+    forgive(cudaDeviceCanAccessPeer(&possible, peer, index_));
+    if (!possible) return;
+    cudaMemAccessDesc access = {};
+    access.location.type = cudaMemLocationTypeDevice;
+    access.location.id = peer;
+    access.flags = cudaMemAccessFlagsProtReadWrite;
+    forgive(cudaMemPoolSetAccess(pool_, &access, 1));
+  }
+
   void* try_allocate(std::size_t bytes) {
     void* memory = nullptr;
     const cudaError_t status =

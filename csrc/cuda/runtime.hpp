@@ -93,7 +93,7 @@ class Device {
   void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind);
   void prepare(const void* kernel, const Launch& shape);
 
-  // Makes a GPU current, and restores the one before it.
+  // Makes a GPU current, and restores the thread's context, or its lack of one.
   class Selection {
    public:
     explicit Selection(int index);
@@ -102,7 +102,7 @@ class Device {
     ~Selection();
 
    private:
-    int previous_, index_;
+    void* previous_;
   };
 
   int index_;

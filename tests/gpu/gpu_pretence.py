@@ -41,6 +41,7 @@ def _load(path):
     runtime.host_fail_after.restype = c_long
     runtime.host_memory_used.restype = c_size_t
     runtime.host_launches.restype = c_char_p
+    runtime.cudaSetDevice(0)
     return runtime
 
 

@@ -130,6 +130,21 @@ def test_a_tensor_that_requires_a_gradient_is_refused_before_its_export(pretence
     assert sample(np.eye(2), b, **GIVEN).theta.get().shape == (2,)
 
 
+def test_a_lazy_negation_is_resolved_before_the_export(pretence):
+    b = Array.put(np.ones(2))
+    b.resolve_neg = lambda: Array.put(-np.ones(2))
+    theta = sample(np.eye(2), b, steps=1, step_size=1.0, temperature=0).theta
+    np.testing.assert_array_equal(theta.get(), [-1, -1])
+
+
+def test_a_view_that_torch_negates_lazily_keeps_its_sign(real_gpu):
+    library = gpu_libraries.named("torch")
+    b = library.put(np.array([1j, 2j])).conj().imag
+    assert b.is_neg()
+    theta = sample(np.eye(2), b, steps=1, step_size=1.0, temperature=0).theta
+    np.testing.assert_array_equal(library.get(theta), [-1, -2])
+
+
 def test_work_queued_on_torchs_current_stream_comes_first(real_gpu):
     library = gpu_libraries.named("torch")
     import torch

@@ -27,10 +27,11 @@ def test_linear_chains_match_the_cpu(dim, leading, chains, dtype):
 
 
 def test_tiles_match_the_cpu(dtype):
-    """About the smallest calls that a large GPU gives to tiles, for compute-sanitizer."""
+    """About the smallest calls that a large GPU gives to tiles or fuses, for compute-sanitizer."""
     for dim, chains in (50, 3001), (261, 1001):
         compare(sample, *linear(dim, dtype=dtype), chains=chains, steps=2, step_size=0.1)
-    compare(sample_glm, *glm(1003, 11, dtype=dtype), chains=1001, steps=2, step_size=1e-3)
+    for rows, dim, chains in (1003, 131, 1001), (1003, 41, 1001), (53, 11, 4001):
+        compare(sample_glm, *glm(rows, dim, dtype=dtype), chains=chains, steps=2, step_size=1e-3)
 
 
 @pytest.mark.parametrize(("dim", "leading"), [(20, (5001,)), (1021, ())])
@@ -51,6 +52,8 @@ def test_a_bare_call_takes_the_cpus_schedule(dim, leading, dtype):
         (5003, 20, {}),
         (5003, 300, {"chains": 2}),
         (2003, 50, {"chains": 1001}),
+        (2003, 150, {"chains": 1001}),
+        (200_003, 20, {"chains": 63}),
         (5003, 20, {"chains": 301, "batch_size": 50}),
         (9001, 130, {"batch_size": 2000, "variance_reduction": True}),
     ],

@@ -40,9 +40,17 @@ def test_each_family_and_gradient_matches_the_cpu(family, estimate):
         (1, 41, 6, 5, f32, SVRG, "GlmCrews"),
         (2, 251, 35, None, f32, {}, "GlmCrews"),
         (2, 35, 261, None, f32, {}, "GlmCrews"),
-        (0, 301, 11, 75, f32, {}, "TileGradient"),
+        (1, 9, 70, None, f64, {}, "GlmCrews"),
         (0, 150, 70, 61, f64, {}, "TileGradient"),
-        (1, 501, 1, 35, f32, {}, "TileGradient"),
+        (0, 70, 131, 43, f32, {}, "TileGradient"),
+        (0, 23, 7, 75, f32, {}, "GlmFused IfLi2"),
+        (0, 171, 14, 200, f32, {}, "GlmFused IfLi4"),
+        (0, 9, 41, 35, f32, {}, "GlmFused IfLi6"),
+        (0, 5, 125, 33, f32, {}, "GlmFused IfLi8"),
+        (0, 7, 29, 43, f64, {}, "GlmFused IdLi4"),
+        (1, 9, 1, 99, f32, {}, "GlmFused"),
+        (0, 501, 3, 31, f64, {}, "FusedUpdate"),
+        (2, 601, 3, 37, f32, {}, "FusedUpdate"),
     ],
 )
 def test_each_layout_matches_the_cpu(device, rows, dim, chains, dtype, estimate, kernel):
@@ -51,10 +59,18 @@ def test_each_layout_matches_the_cpu(device, rows, dim, chains, dtype, estimate,
     compare(sample_glm, X, rewards, device=card(device), kernel=kernel, **options)
 
 
-def test_tiles_serve_other_families_and_start_at_the_mode():
+def test_fused_chains_serve_other_families_and_start_at_the_mode():
     X, rewards, _ = glm(60, 1, "poisson")
     options = {"family": "poisson", "chains": 400, "steps": 2}
-    compare(sample_glm, X, rewards, kernel="TileGradient", **options)
+    compare(sample_glm, X, rewards, kernel="GlmFused", **options)
+
+
+@pytest.mark.parametrize(("device", "rows"), [(1, 9), (0, 501)])
+def test_fused_chains_keep_their_own_starts_from_piece_to_piece(device, rows):
+    X, rewards, _ = glm(rows, 3, "gaussian")
+    start = np.random.default_rng(0).normal(size=(64 if rows == 9 else 31, 3))
+    options = given(X) | {"family": "gaussian", "start": start, "steps": 9 if rows == 9 else 2}
+    compare(sample_glm, X, rewards, device=card(device), kernel="GlmFused", **options)
 
 
 def test_float64_keeps_its_precision_without_noise():

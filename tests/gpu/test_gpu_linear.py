@@ -82,6 +82,21 @@ def test_default_steps_are_the_cpus_and_follow_the_longest_b(device, leading):
     assert far.steps > sample(V, b[0], seed=0).steps
 
 
+def test_a_given_step_size_costs_no_extra_wait_and_no_lanczos_if_a_bound_proves_it(pretence):
+    V, b, _ = linear(97)  # Several warps screen it. Its eigenvalues reach 4, and its bound 10.
+
+    def cost(step_size):
+        gpu_pretence.launches(), pretence.host_downloads()
+        sample(V, b, steps=1, step_size=step_size, device="cuda:0")
+        tested = any("PlanMatrices" in job for job in gpu_pretence.launches())
+        return tested, pretence.host_downloads()
+
+    # The findings before the steps and after them, and theta.
+    assert [cost(0.1), cost(0.3)] == [(False, 3), (True, 3)]
+    with pytest.raises(FloatingPointError, match="a stable choice is step_size"):
+        cost(0.7)
+
+
 def test_a_long_call_goes_in_pieces_with_the_same_result(pretence):
     V, b, _ = linear(4)
     whole = sample(V, b, chains=2, steps=9, step_size=0.1, seed=0, device="cuda:0")

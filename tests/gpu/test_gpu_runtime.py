@@ -66,6 +66,24 @@ def test_threads_can_share_a_gpu(gpu):
         np.testing.assert_array_equal(draw.theta, draws[0].theta)
 
 
+def test_a_thread_that_names_a_gpu_touches_no_other_and_keeps_its_default(pretence):
+    def chosen(device):
+        pretence.host_devices_chosen()
+        sample([[1]], [1], device=device, **GIVEN)
+        return pretence.host_devices_chosen()
+
+    with ThreadPoolExecutor(1) as fresh:
+        assert list(fresh.map(chosen, ["cuda:2", "cuda"])) == [0b100, 0b001]
+    with gpu_pretence.on(1):
+        assert [chosen("cuda:2"), chosen("cuda")] == [0b100, 0b010]
+
+
+def test_a_gpus_peers_may_read_its_results(pretence):
+    for device, peers in (0, 0b100), (2, 0b001):
+        sample([[1]], [1], device=card(device), **GIVEN)
+        assert pretence.host_pool_readers(device) == peers
+
+
 def test_running_out_of_memory_leaves_the_gpu_usable(real_gpu):
     gpu_libraries.named("torch")
     import torch

@@ -58,11 +58,26 @@ LMCTS_DEVICE void perform(const ScreenMatrices<T>& job) {
       }
     }
     if (!sound) report(job.refused, item);
-    if (!job.bounds) continue;
-    const double bound = curvature_bound(warp_sum(trace), warp_sum(squares), dim);
+    if (!job.sums) continue;
+    const MatrixSums sums = {warp_sum(trace), warp_sum(squares)};
+    if (lane_index() == 0) job.sums[task] = sums;
+  }
+}
+
+// A warp for each V.
+template <class T>
+LMCTS_DEVICE void perform(const BoundMatrices<T>& job) {
+  for (Index item = grid_warp_index(); item < job.V.count; item += grid_warp_count()) {
+    const MatrixSums* sums = job.sums + item * job.slices;
+    MatrixSums total = {};
+    LMCTS_UNROLL_BY(4)
+    for (int slice = lane_index(); slice < job.slices; slice += kWarp) {
+      total = {total.trace + sums[slice].trace, total.squares + sums[slice].squares};
+    }
+    if (job.slices > 1) total = {warp_sum(total.trace), warp_sum(total.squares)};
     if (lane_index() > 0) continue;
-    job.bounds[item] = bound;
-    if (!(job.step_size * bound < 2)) report(job.unproven, item);
+    job.bounds[item] = curvature_bound(total.trace, total.squares, job.dim);
+    if (!(job.step_size * job.bounds[item] < 2)) report(job.unproven, item);
   }
 }
 

@@ -70,8 +70,10 @@ class Mailbox {
   std::uint64_t* words_;
 };
 
-// Every thread of every block of the crew must make the same calls.
-template <class T>
+// Every thread of every block of the crew must make the same calls. kShared promises that the
+// workspace is in shared memory. Without that promise the compiler cannot tell where it is, and
+// reads it with generic loads, which are slower.
+template <class T, bool kShared = false>
 class Crew {
  public:
   LMCTS_DEVICE Crew(const Crews<T>& crews, int dim)
@@ -82,8 +84,9 @@ class Crew {
         first(static_cast<int>(lesser<Index>(Index{rank} * crews.plan.share, dim))),
         owned(lesser(crews.plan.share, dim - first)),
         share_(crews.plan.share),
-        unclaimed_(crews.workspaces ? crews.workspaces + blockIdx.x * crews.plan.workspace
-                                    : shared_memory<T>()),
+        unclaimed_(!kShared && crews.workspaces
+                       ? crews.workspaces + blockIdx.x * crews.plan.workspace
+                       : shared_memory<T>()),
         mailbox_(crews.mail + number * crews.plan.mail_words) {}
 
   // The next `count` numbers of the block's workspace.
@@ -197,5 +200,17 @@ class Crew {
   Mailbox<T> mailbox_;
   std::uint32_t round_ = 0;
 };
+
+// Calls work(crew), compiled once for a workspace in shared memory and once for any other.
+template <class T, class Work>
+LMCTS_DEVICE void with_crew(const Crews<T>& crews, int dim, Work work) {
+  if (crews.workspaces) {
+    Crew<T> crew(crews, dim);
+    work(crew);
+  } else {
+    Crew<T, true> crew(crews, dim);
+    work(crew);
+  }
+}
 
 }  // namespace lmcts::gpu

@@ -9,17 +9,16 @@
 namespace lmcts::gpu {
 
 // Each block sums the gradient over its part of the rows, or of the minibatch.
-template <class T>
-LMCTS_DEVICE void perform(const GlmCrews<T>& job) {
+template <class T, bool kShared>
+LMCTS_DEVICE void perform(const GlmCrews<T>& job, Crew<T, kShared>& crew) {
   const Walk<T>& walk = job.glm.walk;
   const Observations<T>& data = job.glm.data;
   const int dim = walk.dim;
-  Crew<T> crew(job.crews, dim);
   T *theta = crew.claim(dim), *gradient = crew.claim(dim);
   // The anchor's gradient is this block's part alone, and joins the crew's sum at every step.
   T *anchor = crew.claim(dim), *anchor_gradient = crew.claim(dim);
   const Rows all = Rows::part(data.rows, crew.rank, crew.size);
-  RowPass<T> pass(data, crew);
+  RowPass<T, kShared> pass(data, crew);
   pass.cached_rows = lesser(job.crews.plan.cached_rows, all.count);
   pass.cache = crew.keep(data.X + Index{all.first} * dim, pass.cached_rows);
 
@@ -76,11 +75,15 @@ LMCTS_DEVICE void perform(const GlmCrews<T>& job) {
 }
 
 template <class T>
-LMCTS_DEVICE void perform(const GlmProbe<T>& job) {
+LMCTS_DEVICE void perform(const GlmCrews<T>& job) {
+  with_crew(job.crews, job.glm.data.dim, [&](auto& crew) { perform(job, crew); });
+}
+
+template <class T, bool kShared>
+LMCTS_DEVICE void perform(const GlmProbe<T>& job, Crew<T, kShared>& crew) {
   const Observations<T>& data = job.data;
-  Crew<T> crew(job.crews, data.dim);
   T* terms = crew.claim(data.dim);
-  const RowPass<T> pass(data, crew);
+  const RowPass<T, kShared> pass(data, crew);
   pass(Rows::part(data.rows, crew.rank, crew.size), job.theta, job.direction, false, terms,
        [&](T reward, T predictor, T along) {
          const T mean = mean_of(data.family, predictor);
@@ -90,6 +93,11 @@ LMCTS_DEVICE void perform(const GlmProbe<T>& job) {
   for (int i = crew.first + thread_index(); i < crew.first + crew.owned; i += thread_count()) {
     job.result[i] = terms[i];
   }
+}
+
+template <class T>
+LMCTS_DEVICE void perform(const GlmProbe<T>& job) {
+  with_crew(job.crews, job.data.dim, [&](auto& crew) { perform(job, crew); });
 }
 
 template <class T>

@@ -56,17 +56,16 @@ LMCTS_DEVICE void perform(const LinearRegisters<T, kQuads>& registers) {
 
 // A block's rows of V, in shared memory if they fit. Reading them bounds the speed of a large V,
 // and the crew's exchange that of a small one.
-template <class T>
+template <class T, bool kShared = false>
 class OwnRows {
  public:
   // A barrier must come before the first product.
-  LMCTS_DEVICE OwnRows(Crew<T>& crew, const CrewPlan& plan, const T* V)
+  LMCTS_DEVICE OwnRows(Crew<T, kShared>& crew, const CrewPlan& plan, const T* V)
       : crew_(crew),
         plan_(plan),
         rows_(V + Index{crew.first} * crew.dim),
-        dots_(crew.claim(plan.segments * plan.share)) {
-    if (plan.cached_rows > 0) rows_ = crew.keep(rows_, crew.owned);
-  }
+        dots_(crew.claim(plan.segments * plan.share)),
+        cache_(crew.keep(rows_, plan.cached_rows > 0 ? crew.owned : 0)) {}
 
   // Ends with a barrier. Going backwards every other time starts on the rows that L2 still holds.
   LMCTS_DEVICE void multiply(const T* vector, bool backwards) const {
@@ -74,7 +73,11 @@ class OwnRows {
     for (int task = warp_index(); task < bands * plan_.segments; task += warp_count()) {
       const int band = task / plan_.segments, segment = task % plan_.segments;
       const int row = kBand * (backwards ? bands - 1 - band : band);
-      const T dot = band_dots(rows_, row, crew_.owned, vector, crew_.dim, segment, plan_.segments);
+      const auto dots = [&](const T* rows) {
+        return band_dots(rows, row, crew_.owned, vector, crew_.dim, segment, plan_.segments);
+      };
+      // Two calls, as one on either pointer would need generic loads.
+      const T dot = plan_.cached_rows > 0 ? dots(cache_) : dots(rows_);
       if (lane_index() < kBand) dots_[segment * plan_.share + row + lane_index()] = dot;
     }
     __syncthreads();
@@ -89,24 +92,29 @@ class OwnRows {
   }
 
  private:
-  const Crew<T>& crew_;
+  const Crew<T, kShared>& crew_;
   const CrewPlan& plan_;
   const T* rows_;
   T* dots_;
+  const T* cache_;
 };
 
-template <class T>
-LMCTS_DEVICE void perform(const LinearCrews<T>& job) {
+template <class T, bool kShared>
+LMCTS_DEVICE void perform(const LinearCrews<T>& job, Crew<T, kShared>& crew) {
   const LinearWalk<T>& linear = job.linear;
-  Crew<T> crew(job.crews, linear.walk.dim);
   const Index chain = linear.walk.piece.first_chain + crew.number, item = linear.V.item_of(chain);
   T* theta = crew.claim(crew.dim);
-  const OwnRows<T> rows(crew, job.crews.plan, linear.V.item(item));
+  const OwnRows<T, kShared> rows(crew, job.crews.plan, linear.V.item(item));
   const T* b = linear.b.of(chain) + crew.first;
   crew.walk(
       linear.walk, linear.update(item), theta,
       [&](std::uint32_t step) { rows.multiply(theta, step % 2); },
       [&](int i) { return rows.product(i) - b[i]; });
+}
+
+template <class T>
+LMCTS_DEVICE void perform(const LinearCrews<T>& job) {
+  with_crew(job.crews, job.linear.walk.dim, [&](auto& crew) { perform(job, crew); });
 }
 
 template <class T>

@@ -49,16 +49,17 @@ struct Rows {
   }
 };
 
-template <class T>
+template <class T, bool kShared>
 struct RowPass {
   const Observations<T>& data;
   T* space;
-  const T* cache = nullptr;  // A copy of the first `cached_rows` of the rows that are passed.
+  const T* cache;  // A copy of the first `cached_rows` of the rows that are passed.
   int cached_rows = 0;
 
-  LMCTS_DEVICE RowPass(const Observations<T>& data, Crew<T>& crew)
+  LMCTS_DEVICE RowPass(const Observations<T>& data, Crew<T, kShared>& crew)
       : data(data),
-        space(crew.claim(warp_count() * (data.dim > kNarrowDim ? kWideRows : data.dim))) {}
+        space(crew.claim(warp_count() * (data.dim > kNarrowDim ? kWideRows : data.dim))),
+        cache(space) {}
 
   // cᵢ is the row's weight times coefficient(reward, x·u, x·v), and `v` may be
   // null. Going backwards on every other pass starts on the rows that L2 still holds. `u` and `v`
@@ -66,16 +67,16 @@ struct RowPass {
   template <class Coefficient>
   LMCTS_DEVICE void operator()(const Rows& rows, const T* u, const T* v, bool backwards, T* result,
                                Coefficient coefficient) const {
+    // On a real card, only a wide X has a workspace too large for shared memory.
+    if (!kShared || data.dim > kNarrowDim) return wide(rows, u, v, result, coefficient);
     if (data.dim <= kWarp) {
       narrow<1>(rows, u, v, backwards, coefficient);
     } else if (data.dim <= 2 * kWarp) {
       narrow<2>(rows, u, v, backwards, coefficient);
     } else if (data.dim <= 4 * kWarp) {
       narrow<4>(rows, u, v, backwards, coefficient);
-    } else if (data.dim <= kNarrowDim) {
-      narrow<kNarrowDim / kWarp>(rows, u, v, backwards, coefficient);
     } else {
-      return wide(rows, u, v, result, coefficient);
+      narrow<kNarrowDim / kWarp>(rows, u, v, backwards, coefficient);
     }
     __syncthreads();
     for (int i = thread_index(); i < data.dim; i += thread_count()) {
@@ -98,12 +99,18 @@ struct RowPass {
       const int place = first + lane_index() % kRows;
       const std::uint32_t row = rows.row(place, data.rows);
       const T weight = data.weight(row), reward = data.rewards[row];
-      const T* matrix = first < cached_rows ? cache : data.X;
-      const std::uint32_t offset = (first < cached_rows ? row - rows.first : row) * dim;
       T tile[kRows][kColumns];
-      LMCTS_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        load_columns(tile[r], matrix + __shfl_sync(kAllLanes, offset, r), dim);
+      const auto load_tile = [&](const T* matrix, std::uint32_t offset) {
+        LMCTS_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          load_columns(tile[r], matrix + __shfl_sync(kAllLanes, offset, r), dim);
+        }
+      };
+      // Two calls, as one on either pointer would need generic loads.
+      if (first < cached_rows) {
+        load_tile(cache, (row - rows.first) * dim);
+      } else {
+        load_tile(data.X, row * dim);
       }
       const auto dots = [&](const T* vector) {
         T part[kColumns], terms[kRows] = {};

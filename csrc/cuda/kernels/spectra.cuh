@@ -81,7 +81,9 @@ LMCTS_DEVICE void perform(const PlanMatrices<T>& job) {
                                          job.bounds ? job.bounds[item] : kInfinity,
                                          job.longest_b ? job.longest_b[item] : 0);
   if (lanczos.crew.rank == 0 && thread_index() == 0) {
-    job.outcomes[item] = {plan, lanczos.size() < job.capacity};
+    const bool finished = lanczos.size() < job.capacity;
+    job.outcomes[item] = {plan, finished};
+    if (!finished || plan.fault != LinearPlan::kNone) report(job.doubted, item);
   }
 }
 

@@ -35,7 +35,12 @@ void the_benchmarks_get_their_layouts_and_one_launch() {
   const Plan rows = plan_steps(GlmShape{1, 64, 4, 1'000'000, 0, false}, kH100);
   check(rows.layout == Layout::kCrews && rows.crew.size == 132 && rows.crew.cached_rows > 0,
         "every multiprocessor takes rows of a large X");
-  for (const Plan& plan : {one, small, large, many, rows}) check(plan.steps >= 100, "one launch");
+  const Plan chains = plan_steps(GlmShape{64, 20, 4, 200'000, 0, false}, kH100);
+  check(chains.layout == Layout::kFused && chains.chains == 64 && chains.fused.teams(64) == 1 &&
+            chains.fused.splits > 4 * 132,
+        "many chains read each row of X once, and the rows fill the GPU");
+  for (const Plan& plan : {chains, one, small, large, many, rows})
+    check(plan.steps >= 100, "one launch");
 }
 
 // These are the sizes of tests/gpu/test_gpu_full_size.py.
@@ -57,11 +62,15 @@ void the_full_size_tests_reach_every_layout() {
     check(linear(515, 601, true).gradient.row_tiles > 1, "tiles with a launch for each step");
     check(linear(3001, 50, true).layout == Layout::kTiles &&
               linear(1001, 261, true).layout == Layout::kTiles &&
-              glm(1001, 11, 1003, 0).layout == Layout::kTiles,
+              glm(1001, 131, 1003, 0).layout == Layout::kTiles,
           "tiles for compute-sanitizer");
     check(glm(1, 64, 200'003, 0).crew.size == 132, "the whole grid on one X");
     check(glm(2, 300, 5003, 0).crew.size > 1, "wide rows");
-    check(glm(1001, 50, 2003, 0).gradient.splits > 1, "tiles that split the rows");
+    check(glm(1001, 150, 2003, 0).gradient.splits > 1, "tiles that split the rows");
+    check(glm(1001, 50, 2003, 0).fused.lanes > 1 && glm(1001, 41, 1003, 0).fused.lanes > 1,
+          "fused chains of several lanes");
+    check(glm(63, 20, 200'003, 0).fused.splits > kWarp, "fused chains that split the rows");
+    check(glm(4001, 11, 53, 0).fused.splits == 1, "fused chains with all steps in a launch");
     check(glm(301, 20, 5003, 50).crew.size == 1, "a block for each chain's minibatch");
     check(glm(1, 130, 9001, 2000).crew.size > 1, "a crew for one minibatch");
   }
@@ -94,6 +103,11 @@ void check_plan(const Plan& plan, Index chains, Index dim, bool linear, const Li
     const Launch launch = plan_registers(plan.chains, dim, limits);
     check_launch(launch, kRegisterThreads, limits, shape);
     check(launch.blocks * launch.threads >= plan.chains * ceil_div(dim, 4), "lanes for " + shape);
+  } else if (plan.layout == Layout::kFused) {
+    const FusedPlan& fused = plan.fused;
+    check_launch(fused.launch(plan.chains), kFusedThreads, limits, shape);
+    check(fused.threads % kWarp == 0 && fused.pitch() >= dim && fused.staged_rows >= 1,
+          "a lane for each coordinate for " + shape);
   } else if (plan.layout == Layout::kTiles) {
     check_tiles(plan.gradient, plan.chains, limits, shape);
     if (!linear) check_tiles(plan.predictor, plan.chains, limits, shape);
@@ -125,7 +139,11 @@ void every_shape_gets_launches_within_the_limits() {
     for (const Limits& limits : {kH100, kT4, kMeagre}) {
       check_plan(plan_steps(linear, limits), chains, dim, true, limits, shape);
       check_plan(plan_spectra(linear, limits), chains, dim, true, limits, shape);
-      check_plan(plan_steps(glm, limits), chains, width, false, limits, shape);
+      const Plan plan = plan_steps(glm, limits);
+      check_plan(plan, chains, width, false, limits, shape);
+      check(plan.layout != Layout::kFused ||
+                plan.fused.splits == ceil_div(rows, plan.fused.split_rows),
+            "rows for each split for " + shape);
     }
   }
 }
@@ -141,8 +159,12 @@ void a_piece_is_short_whatever_the_call() {
         "many large V's");
   check(seconds(plan_steps(GlmShape{1, 64, 8, 30'000'000, 0, false}, kT4), 8 * 64 * 30e6) < 0.5,
         "the largest X");
-  check(seconds(plan_steps(GlmShape{1000, 64, 8, 30'000'000, 0, false}, kT4), 8 * 64 * 30e6) < 0.5,
-        "many chains on the largest X");
+  check(
+      seconds(plan_steps(GlmShape{1000, 128, 8, 15'000'000, 0, false}, kT4), 8 * 128 * 15e6) < 0.5,
+      "many chains on the largest X");
+  const Plan fused = plan_steps(GlmShape{1000, 64, 8, 30'000'000, 0, false}, kT4);
+  check(fused.layout == Layout::kFused && fused.chains * fused.steps * 2 * 64 * 30e6 / 125e9 < 0.5,
+        "many fused chains on it, at the T4's 125 billion multiply-adds a second in float64");
   check(seconds(plan_steps(LinearShape{1000, 32'768, 8, true}, kT4), 8.0 * 32'768 * 1024) < 0.5,
         "many chains on the largest V, which 32 of them read together");
 }

@@ -23,7 +23,7 @@ extern "C" {
 namespace {
 
 // By cudaDeviceAttr. The second has little shared memory, no pools, and so slow a clock that every
-// call goes in pieces. The third has an H100's blocks.
+// call goes in pieces. The third has an H100's blocks. The first and the third are peers.
 constexpr int kDevices = 3;
 constexpr int kAttributes[kDevices][cudaDevAttrWarpSize + 1] = {
     {3, 64, 64, 48 << 10, 96 << 10, 1'500'000, 1, 1, 32},
@@ -44,9 +44,22 @@ struct State {
   long calls_to_failure = -1;
   cudaError_t failure = cudaErrorUnknown;
   std::string launches, reported;
+  unsigned chosen = 0, pool_readers[kDevices] = {};  // A bit for each device.
+  long downloads = 0;
 };
 State& state = *new State;
 __thread int current;
+// A context is the address of its device's attributes. Without one, `current` stays as it was.
+__thread const void* context;
+
+int get_context(const void** found) { return *found = context, 0; }
+int set_context(const void* wanted) {
+  context = wanted;
+  for (int device = 0; device < kDevices; ++device) {
+    if (wanted == kAttributes[device]) current = device;
+  }
+  return 0;
+}
 
 int attribute(cudaDeviceAttr which) { return kAttributes[current][which]; }
 
@@ -136,7 +149,22 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
-  return guarded([&] { return current = device, cudaSuccess; });
+  return guarded([&] {
+    state.chosen |= 1u << device;
+    return set_context(kAttributes[device]), cudaSuccess;
+  });
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned,
+                                             unsigned long long, void*) {
+  *address = nullptr;
+  if (std::strcmp(name, "cuCtxGetCurrent") == 0) *address = reinterpret_cast<void*>(get_context);
+  if (std::strcmp(name, "cuCtxSetCurrent") == 0) *address = reinterpret_cast<void*>(set_context);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* possible, int device, int peer) {
+  return *possible = device != peer && device + peer == 2, cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
@@ -181,6 +209,12 @@ cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* prope
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, int, void*) {
   return cudaMemPoolTrimTo(pool, 0);
 }
+cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessDesc* access, std::size_t) {
+  if (access->flags != cudaMemAccessFlagsProtReadWrite) return cudaErrorInvalidValue;
+  return guarded([&] {
+    return state.pool_readers[pool->location.id] |= 1u << access->location.id, cudaSuccess;
+  });
+}
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, std::size_t) {
   return pool ? cudaSuccess : cudaErrorInvalidValue;
 }
@@ -195,6 +229,7 @@ cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpy
   return guarded([&] {
     const bool up = kind == cudaMemcpyHostToDevice;
     if (on_device(to, bytes) != up || on_device(from, bytes) == up) return cudaErrorInvalidValue;
+    state.downloads += !up;
     return as_device([&] { std::memcpy(to, from, bytes); });
   });
 }
@@ -218,6 +253,12 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
                                                           std::size_t shared_bytes) {
   return guarded([&] { return *blocks = shared_bytes <= shared_limit(kernel), cudaSuccess; });
 }
+
+// The devices on which cudaSetDevice would have made a context since the last time, as bits.
+unsigned host_devices_chosen() { return std::exchange(state.chosen, 0); }
+unsigned host_pool_readers(int device) { return state.pool_readers[device]; }
+// The copies to the host since the last time, each of which waits for the device.
+int host_downloads() { return static_cast<int>(std::exchange(state.downloads, 0)); }
 
 std::size_t host_memory_used() { return state.used; }
 void host_limit_memory(std::size_t bytes) { state.capacity = bytes; }

@@ -42,16 +42,25 @@ enum {
   cudaMemHandleTypeNone,
   cudaMemLocationTypeDevice,
   cudaMemPoolAttrReleaseThreshold,
+  cudaMemAccessFlagsProtReadWrite,
+  cudaEnableDefault,
 };
 
 using cudaStream_t = int;
 inline constexpr cudaStream_t cudaStreamLegacy = 1;
 
+struct cudaMemLocation {
+  int type, id;
+};
+
+struct cudaMemAccessDesc {
+  cudaMemLocation location;
+  int flags;
+};
+
 struct cudaMemPoolProps {
   int allocType, handleTypes;
-  struct {
-    int type, id;
-  } location;
+  cudaMemLocation location;
 };
 using cudaMemPool_t = const cudaMemPoolProps*;
 
@@ -82,12 +91,17 @@ cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device);
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned version,
+                                             unsigned long long flags, void* outcome);
+cudaError_t cudaDeviceCanAccessPeer(int* possible, int device, int peer);
 cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaMalloc(void** memory, std::size_t bytes);
 cudaError_t cudaFree(void* memory);
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties);
 cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, int which, void* value);
+cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessDesc* access,
+                                 std::size_t count);
 cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, std::size_t bytes);
 cudaError_t cudaMallocFromPoolAsync(void** memory, std::size_t bytes, cudaMemPool_t pool,
                                     cudaStream_t stream);
