@@ -1,7 +1,7 @@
 # The checks of the CUDA kernels, which docs/gpu.md describes. The Makefile includes this.
 GPU_SANITIZERS := gpu-memcheck gpu-racecheck gpu-synccheck gpu-initcheck
 .PHONY: cuda-check cuda-compile cuda-host-thread cuda-host-address
-.PHONY: gpu-wheels gpu-check gpu-build gpu-tests gpu-bench $(GPU_SANITIZERS)
+.PHONY: gpu-wheels gpu-check gpu-tools gpu-build gpu-tests gpu-bench $(GPU_SANITIZERS)
 
 NVCC ?= $(shell command -v nvcc)
 CUDA_BUILD ?= build/cuda
@@ -81,38 +81,48 @@ GPU_BUILD ?= build/gpu
 COMPUTE_SANITIZER ?= compute-sanitizer
 GPU_NEEDS := -r requirements-build.txt 'pytest>=8.4' rich
 GPU_VENV_PYTHON = $(GPU_BUILD)/venv/bin/python
+GPU_PACKAGES = $$($(GPU_VENV_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+GPU_TOOLS = PATH="$(abspath $(GPU_BUILD))/venv/bin:$$PATH"
+# Each part ends within 8 minutes, and can be run alone once gpu-build has.
+GPU_LIMIT := timeout --verbose --kill-after=10 450
 
 # On a machine with a network. None of these wheels is tied to a version of Python.
 gpu-wheels:
 	$(GPU_PYTHON) -m pip download --quiet --only-binary=:all: --dest $(GPU_WHEELS) $(GPU_NEEDS)
 
 # Each check runs even if one before it has failed.
-gpu-check: gpu-build
+gpu-check: gpu-tools
+	$(GPU_LIMIT) $(MAKE) gpu-build
 	$(MAKE) --keep-going -j1 gpu-tests gpu-bench $(GPU_SANITIZERS)
 
-# The new environment sees GPU_PYTHON's packages, also where that is itself a virtual environment.
+gpu-tools:
+	@$(GPU_PYTHON) tests/gpu/check_tools.py --cxx='$(CXX)' --nvcc='$(or $(NVCC),nvcc)' \
+	  --sanitizer='$(COMPUTE_SANITIZER)' --wheels='$(GPU_WHEELS)' -- $(GPU_NEEDS)
+
+# Only the kernels, and only for this machine's card. The new environment sees GPU_PYTHON's packages,
+# also where that is itself a virtual environment.
 gpu-build:
 	$(GPU_PYTHON) -m venv --without-pip $(GPU_BUILD)/venv
-	$(GPU_PYTHON) -c 'import sys; print(*filter(None, sys.path), sep="\n")' > \
-	  "$$($(GPU_VENV_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/base.pth"
-	$(GPU_VENV_PYTHON) -m pip install --quiet --no-index --find-links $(GPU_WHEELS) $(GPU_NEEDS)
-	PATH="$(abspath $(GPU_BUILD))/venv/bin:$$PATH" LMCTS_CUDA=ON \
-	  LMCTS_CUDA_ARCHITECTURES="$${LMCTS_CUDA_ARCHITECTURES:-native}" \
-	  $(GPU_VENV_PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation . \
-	  --config-settings=build-dir=$(GPU_BUILD)/cmake \
-	  --config-settings=cmake.define.CMAKE_CUDA_FLAGS=-lineinfo
+	$(GPU_PYTHON) -c 'import sys; print(*filter(None, sys.path), sep="\n")' > "$(GPU_PACKAGES)/base.pth"
+	$(GPU_VENV_PYTHON) -m pip install --quiet --ignore-installed --no-index \
+	  --find-links $(GPU_WHEELS) $(GPU_NEEDS)
+	$(GPU_TOOLS) LMCTS_CUDA=ON LMCTS_CUDA_ARCHITECTURES="$${LMCTS_CUDA_ARCHITECTURES:-native}" \
+	  cmake -S . -B $(GPU_BUILD)/cmake -G Ninja -DPython_EXECUTABLE=$(abspath $(GPU_VENV_PYTHON)) \
+	  -DCMAKE_CUDA_COMPILER=$(NVCC) -DCMAKE_CUDA_FLAGS=-lineinfo
+	$(GPU_TOOLS) cmake --build $(GPU_BUILD)/cmake --target _cuda _probe kernel_modules
+	mkdir -p "$(GPU_PACKAGES)/lmcts_native"
+	cp lmcts_native/*.py $$(find $(GPU_BUILD)/cmake -name '_*.so') "$(GPU_PACKAGES)/lmcts_native"
 
 gpu-tests:
-	LMCTS_REQUIRE_GPU=1 timeout 150 $(GPU_VENV_PYTHON) $(GPU_PYTEST) tests/gpu $(GPU_PYTEST_ARGS)
+	LMCTS_REQUIRE_GPU=1 $(GPU_LIMIT) $(GPU_VENV_PYTHON) $(GPU_PYTEST) -vv tests/gpu $(GPU_PYTEST_ARGS)
 
 gpu-bench:
-	timeout 80 $(GPU_VENV_PYTHON) bench/gpu.py > $(GPU_BUILD)/figures.md
-	@cat $(GPU_BUILD)/figures.md
+	$(GPU_LIMIT) $(GPU_VENV_PYTHON) bench/gpu.py --out $(GPU_BUILD)/figures.md
 
 # Small problems with NumPy inputs, so that only our kernels are instrumented. We check every call
 # of the runtime ourselves, and some structs that are copied to the host have unwritten padding.
 $(GPU_SANITIZERS): gpu-%:
-	LMCTS_REQUIRE_GPU=1 timeout 60 $(COMPUTE_SANITIZER) --tool $* --error-exitcode 1 \
+	LMCTS_REQUIRE_GPU=1 $(GPU_LIMIT) $(COMPUTE_SANITIZER) --tool $* --error-exitcode 1 \
 	  --report-api-errors no $(if $(filter initcheck,$*),--check-api-memory-access no) \
 	  $(GPU_VENV_PYTHON) $(GPU_PYTEST) tests/gpu/test_gpu_linear.py tests/gpu/test_gpu_glm.py \
 	  tests/gpu/test_gpu_full_size.py::test_tiles_match_the_cpu

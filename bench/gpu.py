@@ -2,18 +2,43 @@
 
 Every call takes 100 float32 steps at a given step size, on arrays that are already on the GPU, and
 is timed from Python until its result is complete. Each pair is first checked at temperature 0.
+Each row is printed as it is measured, and a comparison that fails does not stop the others.
 """
 
+import argparse
 import math
+import os
+import traceback
 from functools import partial
+from pathlib import Path
 
 import torch
 
 import lmcts_native
-from timing import seconds, show
+from timing import seconds
 
 STEPS = 100
 DEVICE = "cuda"
+
+
+class Report:
+    """Markdown, written line by line to the terminal and to a file."""
+
+    def __init__(self, file):
+        self.file = file
+
+    def line(self, text=""):
+        print(text, flush=True)
+        print(text, file=self.file, flush=True)
+
+    def row(self, *cells):
+        texts = (f"{cell:,.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
+        self.line(f"| {' | '.join(texts)} |")
+
+    def table(self, title, *header):
+        self.line(f"\n## {title}\n")
+        self.row(*header)
+        self.row(*["---"] * len(header))
 
 
 def finished(call):
@@ -150,10 +175,13 @@ def many_chains(chains=4096, dim=256):
     yield from against(f"{chains:,} chains on one V, d = {dim}", kernel, rivals)
 
 
-def many_rows(rows=1_000_000, dim=64):
+def bernoulli_problem(rows, dim):
     X = random(rows, dim) / math.sqrt(dim)
-    rewards = torch.bernoulli(torch.sigmoid(X @ random(dim)))
-    step_size = 0.5 / (rows / dim / 4 + 1)
+    return X, torch.bernoulli(torch.sigmoid(X @ random(dim))), 0.5 / (rows / dim / 4 + 1)
+
+
+def many_rows(rows=1_000_000, dim=64):
+    X, rewards, step_size = bernoulli_problem(rows, dim)
 
     def loop(temperature=1.0):
         theta, scale = torch.zeros(dim, device=DEVICE), math.sqrt(2 * step_size * temperature)
@@ -165,8 +193,35 @@ def many_rows(rows=1_000_000, dim=64):
 
     kernel = ours(lmcts_native.sample_glm, X, rewards, step_size=step_size)
     agree(kernel, loop)
-    rivals = {"loop with a written-out gradient": (loop, 3)}
+    copy = torch.empty_like(X)
+
+    def same_bytes():
+        for _ in range(STEPS // 2):  # A copy reads X and writes as much.
+            copy.copy_(X)
+
+    rivals = {
+        "loop with a written-out gradient": (loop, 3),
+        "copying as many bytes": (same_bytes, None),
+    }
     yield from against(f"Bernoulli, {rows:,} rows, d = {dim}", kernel, rivals)
+
+
+def many_chains_on_rows(chains=64, rows=200_000, dim=20):
+    X, rewards, step_size = bernoulli_problem(rows, dim)
+
+    def loop(temperature=1.0):
+        thetas = torch.zeros(chains, dim, device=DEVICE)
+        scale = math.sqrt(2 * step_size * temperature)
+        for _ in range(STEPS):
+            residuals = torch.mm(thetas, X.T).sigmoid_().sub_(rewards)
+            thetas = torch.addmm(thetas, residuals, X, beta=1 - step_size, alpha=-step_size)
+            thetas.add_(torch.randn_like(thetas), alpha=scale)
+        return thetas
+
+    kernel = ours(lmcts_native.sample_glm, X, rewards, step_size=step_size, chains=chains)
+    agree(kernel, loop)
+    rivals = {"loop of matrix products": (loop, None), "as a CUDA graph": (captured(loop), None)}
+    yield from against(f"{chains} bernoulli chains, {rows:,} rows, d = {dim}", kernel, rivals)
 
 
 def cholesky_draw(V, b, temperature=1.0):
@@ -176,7 +231,7 @@ def cholesky_draw(V, b, temperature=1.0):
     return torch.linalg.solve_triangular(factor.mT, whitened, upper=True)[:, 0]
 
 
-def by_size(dims=(8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)):
+def by_size(report, dims=(8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)):
     """One draw by Langevin on each device, and by torch's Cholesky sampler on the GPU."""
     rows = {}
     for dim in dims:
@@ -190,27 +245,48 @@ def by_size(dims=(8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)):
             "CPU": langevin(*on_host),
             "Cholesky on the GPU": partial(cholesky_draw, V, b),
         }
+        if not rows:
+            report.table("Microseconds for one draw", "d", *calls)
         rows[dim] = timed(calls)
-    table = [(dim, *(1e6 * taken for taken in row.values())) for dim, row in rows.items()]
-    show("Microseconds for one draw", ["d", *calls], table)
+        report.row(dim, *(1e6 * taken for taken in rows[dim].values()))
+    report.line()
     for first, second in ("GPU", "CPU"), ("GPU, from NumPy", "CPU"), ("Cholesky on the GPU", "GPU"):
         wins = [str(dim) for dim, row in rows.items() if row[first] < row[second]]
-        print(f"{first} beats {second} at d = {', '.join(wins) or 'none of these'}.")
+        report.line(f"{first} beats {second} at d = {', '.join(wins) or 'none of these'}.")
+
+
+def measure(report):
+    """Returns whether every comparison ran."""
+    header = "Work", "torch", "lmcts, µs", "torch, µs", "Speed-up", "Target"
+    report.table("100 float32 steps", *header)
+    sound = True
+    for work in one_chain, many_problems, large_matrix, many_chains, many_rows, many_chains_on_rows:
+        try:
+            for row in work():
+                report.row(*row)
+        except (AssertionError, MemoryError, RuntimeError) as error:
+            traceback.print_exc()
+            report.row(work.__name__, "", "", "", "", f"FAILED: {type(error).__name__}")
+            sound = False
+    by_size(report)
+    return sound
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=os.devnull, help="a file for the tables too")
+    path = parser.parse_args().out
     info = lmcts_native.build_info()
     if not (info["cuda_devices"] and torch.cuda.is_available()):
         raise SystemExit("This needs a GPU, and builds of lmcts and of torch with CUDA.")
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("highest")  # No TF32.
-    print(
-        f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {info['threads']} CPU threads"
-    )
-    works = one_chain, many_problems, large_matrix, many_chains, many_rows
-    header = ["Work", "torch", "lmcts, µs", "torch, µs", "Speed-up", "Target"]
-    show("100 float32 steps", header, [row for work in works for row in work()])
-    by_size()
+    with path.open("w", encoding="utf-8") as file:
+        report = Report(file)
+        card = torch.cuda.get_device_name()
+        report.line(f"{card}, torch {torch.__version__}, {info['threads']} CPU threads")
+        if not measure(report):
+            raise SystemExit("A comparison failed.")
 
 
 if __name__ == "__main__":
