@@ -1,16 +1,57 @@
-"""The CPU kernels against NumPy and torch: float32, 100 steps, a given step size and 50 arms."""
+"""The CPU kernels against NumPy, torch, JAX and numba: float32, 100 steps, a given step size and
+50 arms. Compilation is not timed. Words on the command line choose the comparisons that hold them.
+"""
 
 import os
+import sys
+import time
 from functools import partial
 
+import jax
 import numpy as np
 import torch
 from scipy.linalg.blas import ssymv
 from threadpoolctl import threadpool_limits
 
-from kernels_problems import STEPS, check, linear_problem, numpy_linear, own_noise, unit_arms
+import kernels_jax
+import kernels_numba
+from kernels_problems import (
+    STEPS,
+    bernoulli_problem,
+    check,
+    linear_problem,
+    numpy_linear,
+    own_noise,
+)
 from lmcts_native import sample, sample_cholesky, sample_glm, set_num_threads
 from timing import seconds, show
+
+
+def compiled(model, draw, *problem):
+    """The fastest version in JAX and in numba, once each has been checked on our noise."""
+    *_, dim = draw.theta.shape
+    noise = own_noise(dim, draw.theta.size // dim)
+    rng = np.random.Generator(np.random.SFC64(0))
+    calls = {"JAX": {}, "numba": {}}
+
+    def check_version(theta, arm):
+        check(draw, np.reshape(theta, draw.theta.shape), np.reshape(arm, np.shape(draw.arm)))
+
+    for name, (function, arrays) in getattr(kernels_jax, model)(*problem).items():
+        check_version(*jax.jit(function)(*arrays, noise))
+        for generator, call in kernels_jax.drawing(function, arrays, noise.shape).items():
+            calls["JAX"][f"{name}, {generator}"] = call
+    for name, function in getattr(kernels_numba, model)(*problem).items():
+        check_version(*function(noise))
+        calls["numba"][name] = lambda f=function: f(rng.standard_normal(noise.shape, np.float32))
+    rivals = {}
+    for library, versions in calls.items():
+        repeats, budget = (1, 0) if np.size(problem[0]) > 1_000_000 else (5, 0.01)
+        taken = seconds(versions, repeats, budget, clock=time.process_time)
+        # The runner-up goes on too, in case a noisy spell has hidden the best.
+        for name in sorted(taken, key=taken.get)[:2]:
+            rivals[f"{library}: {name}"] = versions[name]
+    return rivals
 
 
 def one_chain(dim):
@@ -49,7 +90,7 @@ def one_chain(dim):
         mean = sample_cholesky(V, b, temperature=0).theta
         np.testing.assert_allclose(V @ mean, b, atol=1e-3 * np.abs(b).max())
         rivals["Eigen's Cholesky (sample_cholesky)"] = lambda: sample_cholesky(V, b, arms, seed=0)
-    return ours, rivals
+    return ours, rivals | compiled("linear", ours(), V, b, arms, step_size)
 
 
 def many_chains(dim, chains):
@@ -65,14 +106,21 @@ def many_chains(dim, chains):
             np.matmul(thetas, V, out=product)
 
     check(ours(), *numpy_linear(V.__rmatmul__, b, arms, step_size, own_noise(dim, chains)))
-    return ours, {"NumPy's bare matrix products": bare_products}
+    rivals = {"NumPy's bare matrix products": bare_products}
+    return ours, rivals | compiled("linear", ours(), V, b, arms, step_size)
+
+
+def many_problems(dim, count):
+    V, b, arms, step_size = linear_problem(dim)
+    shares = np.random.default_rng(0).uniform(0.5, 1, count).astype(np.float32)
+    V, b = shares[:, None, None] * V, shares[:, None] * b
+    ours = partial(sample, V, b, arms, steps=STEPS, step_size=step_size, seed=0)
+    return ours, compiled("linear", ours(), V, b, arms, step_size)
 
 
 def bernoulli(rows, dim):
     rng = np.random.default_rng(0)
-    X, arms = unit_arms(rng, rows, dim), unit_arms(rng, 50, dim)
-    rewards = (rng.random(rows) < 1 / (1 + np.exp(-X @ arms[0]))).astype(np.float32)
-    step_size = 0.5 / float(np.linalg.eigvalsh(X.T @ X)[-1] / 4 + 1)
+    X, rewards, arms, step_size = bernoulli_problem(rows, dim)
     scale = (2 * step_size) ** 0.5
     # The rivals get whichever order of X is faster for them, at no charge.
     columns = np.asfortranarray(X)
@@ -107,38 +155,73 @@ def bernoulli(rows, dim):
         for order, matrix in {"X by rows": X, "X by columns": columns}.items():
             check(ours(), *loop(matrix, own_noise(dim)[:, 0]))
             rivals[f"{name}, {order}"] = partial(loop, matrix)
-    return ours, rivals
+    return ours, rivals | compiled("bernoulli", ours(), X, rewards, arms, step_size)
 
 
-def two_threads(call):
+def bernoulli_chains(rows, dim, chains):
+    *arrays, step_size = problem = bernoulli_problem(rows, dim)
+    ours = partial(sample_glm, *arrays, chains=chains, steps=STEPS, step_size=step_size, seed=0)
+    return ours, compiled("bernoulli", ours(), *problem)
+
+
+def shared_pass(rows, dim, chains):
+    *arrays, step_size = bernoulli_problem(rows, dim)
+    call = partial(sample_glm, *arrays, step_size=step_size, seed=0)
+    ours = partial(call, chains=chains, steps=STEPS)
+    np.testing.assert_array_equal(ours().theta[0], call(steps=STEPS).theta)
+    return ours, {"One chain that takes as many steps in all": partial(call, steps=chains * STEPS)}
+
+
+def two_threads(dim, chains):
+    V, b, arms, step_size = linear_problem(dim)
+
     def with_threads(count):
         set_num_threads(count)
-        draw = call()
+        draw = sample(V, b, arms, chains=chains, steps=STEPS, step_size=step_size, seed=0)
         set_num_threads(1)
         return draw
 
     np.testing.assert_array_equal(with_threads(2).theta, with_threads(1).theta)
-    return lambda: with_threads(2), {"one thread": call}
+    return partial(with_threads, 2), {"One thread": partial(with_threads, 1)}
+
+
+ON_ONE_CORE = {
+    "One chain, d = 20": partial(one_chain, 20),
+    "One chain, d = 2,048": partial(one_chain, 2048),
+    "256 chains on one V, d = 256": partial(many_chains, 256, 256),
+    "10,000 problems, d = 20": partial(many_problems, 20, 10_000),
+    "Bernoulli, 5,000 rows, d = 20": partial(bernoulli, 5000, 20),
+    "64 bernoulli chains, 5,000 rows": partial(bernoulli_chains, 5000, 20, 64),
+    "64 bernoulli chains, 200,000 rows": partial(bernoulli_chains, 200_000, 20, 64),
+    "32 bernoulli chains, 200,000 rows": partial(shared_pass, 200_000, 20, 32),
+}
+ON_TWO_CORES = {
+    "256 chains, d = 256, two threads": partial(two_threads, 256, 256),
+    "4,096 chains, d = 20, two threads": partial(two_threads, 20, 4096),
+    "One chain, d = 2,048, two threads": partial(two_threads, 2048, None),
+}
+
+
+def measured(comparisons, clock):
+    for work, prepare in comparisons.items():
+        if sys.argv[1:] and not any(word in work for word in sys.argv[1:]):
+            continue
+        ours, rivals = prepare()
+        slow = seconds({"": ours}, repeats=1, budget=0)[""] > 0.5
+        repeats, budget = (3, 0) if slow else (21, 0.01)
+        best = seconds({"": ours, **rivals}, repeats, budget, clock)
+        for name in rivals:
+            yield work, 1e6 * best[""], name, 1e6 * best[name], best[name] / best[""]
 
 
 def main():
     set_num_threads(1)
     torch.set_num_threads(1)
-    comparisons = {
-        "One chain, d = 20": one_chain(20),
-        "One chain, d = 2,048": one_chain(2048),
-        "256 chains on one V, d = 256": many_chains(256, 256),
-        "Bernoulli, 5,000 rows, d = 20": bernoulli(5000, 20),
-    }
-    if (os.cpu_count() or 1) > 1:
-        comparisons["256 chains, d = 256, two threads"] = two_threads(many_chains(256, 256)[0])
-        comparisons["4,096 chains, d = 20, two threads"] = two_threads(many_chains(20, 4096)[0])
-        comparisons["One chain, d = 2,048, two threads"] = two_threads(one_chain(2048)[0])
-    rows = []
-    for work, (ours, rivals) in comparisons.items():
-        best = seconds({"": ours, **rivals}, repeats=21, budget=0.01)
-        taken = {name: 1e6 * time for name, time in best.items()}
-        rows += [(work, taken[""], name, taken[name], taken[name] / taken[""]) for name in rivals]
+    kernels_jax.start()
+    with kernels_jax.one_core():
+        rows = list(measured(ON_ONE_CORE, time.process_time))
+    if len(os.sched_getaffinity(0)) > 1:
+        rows += measured(ON_TWO_CORES, time.perf_counter)
     show("CPU kernels", ["Work", "lmcts, µs", "Against", "Its µs", "Ratio"], rows)
 
 

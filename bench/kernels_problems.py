@@ -21,6 +21,14 @@ def linear_problem(dim):
     return V, b, arms, sample(V, b, steps=1).step_size
 
 
+def bernoulli_problem(rows, dim):
+    """X, clicks, 50 arms, and the default step size."""
+    rng = np.random.default_rng(0)
+    X, arms = unit_arms(rng, rows, dim), unit_arms(rng, 50, dim)
+    rewards = (rng.random(rows) < 1 / (1 + np.exp(-X @ arms[0]))).astype(np.float32)
+    return X, rewards, arms, 0.5 / float(np.linalg.eigvalsh(X.T @ X)[-1] / 4 + 1)
+
+
 def own_noise(dim, chains=1):
     """The noise that the kernels use with seed 0."""
     return noise(0, steps=STEPS, chains=chains, dim=dim).astype(np.float32)

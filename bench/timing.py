@@ -9,26 +9,32 @@ from rich.table import Table
 
 
 def seconds(
-    calls: Mapping[str, Callable[[], object]], repeats: int = 7, budget: float = 0.05
+    calls: Mapping[str, Callable[[], object]],
+    repeats: int = 7,
+    budget: float = 0.05,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
     """Seconds for one of each call.
 
     The calls take turns, so that a noisy spell hits them alike. Each turn lasts about `budget`
     seconds, and each call's best turn counts.
     """
-    counts = {name: max(1, int(budget / _mean_seconds(call, 2))) for name, call in calls.items()}
+    counts = {
+        name: max(1, int(budget / _mean_seconds(call, 2, clock))) if budget else 1
+        for name, call in calls.items()
+    }
     turns = [
-        {name: _mean_seconds(call, counts[name]) for name, call in calls.items()}
+        {name: _mean_seconds(call, counts[name], clock) for name, call in calls.items()}
         for _ in range(repeats)
     ]
     return {name: min(turn[name] for turn in turns) for name in calls}
 
 
-def _mean_seconds(call: Callable[[], object], count: int) -> float:
-    started = time.perf_counter()
+def _mean_seconds(call: Callable[[], object], count: int, clock: Callable[[], float]) -> float:
+    started = clock()
     for _ in range(count):
         call()
-    return (time.perf_counter() - started) / count
+    return (clock() - started) / count
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

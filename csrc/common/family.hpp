@@ -65,11 +65,10 @@ struct Bernoulli {
   LMCTS_INLINE static T loss(T z, T reward, T& residual) {
     // Smaller odds count as zero, as their squares would be subnormal, which is very slow.
     constexpr int kFarthest = sizeof(typename Lanes<T>::Scalar) == 4 ? 40 : 300;
-    const T log_odds = z > 0 ? -z : z;
+    const T likelier = z > 0 ? T{} + 1 : T{}, sign = 1 - 2 * likelier, log_odds = sign * z;
     const T odds = Lanes<T>::exp(log_odds < -kFarthest ? T{} - 1000 : log_odds);
-    const T rarer = odds / (1 + odds);
-    const T far_slope = (z > 0 ? T{} + 1 : T{}) - reward;
-    residual = far_slope + (z > 0 ? -rarer : rarer);
+    const T far_slope = likelier - reward;
+    residual = far_slope + sign * (odds / (1 + odds));
     return z * far_slope + log1p_of_fraction(odds);
   }
 };

@@ -17,7 +17,7 @@ LMCTS_INLINE Vec<T> convert(const RowTerms<T>& terms, T* values, Index first) {
 template <class F, bool kWithLoss, class T>
 void convert_all(const RowTerms<T> terms, T* values, Index chains, Index first, Index rows,
                  double* losses) {
-  constexpr int kAtOnce = 4;
+  constexpr int kAtOnce = 8;
   for (Index chain = 0; chain < chains; ++chain, values += rows) {
     Vec<T> total = {};
     Index i = 0;

@@ -43,7 +43,7 @@ class Tiles {
   // chains' vectors are a padded width apart.
   void add(const T* thetas, Index chains, const RowTerms<T>& terms, Index first, Index end,
            T* gradients, double* losses) const {
-    if (chains == 1 && !losses) {
+    if (chains == 1 && !losses && !terms.means) {
       return with_family(terms.family,
                          [&]<class F>(F) { add_alone<F>(thetas, terms, first, end, gradients); });
     }
@@ -60,8 +60,10 @@ class Tiles {
 
   // A lone chain's residuals never leave the registers.
   template <class F>
-  [[gnu::noinline]] void add_alone(const T* theta, const RowTerms<T> terms, Index first, Index end,
+  [[gnu::noinline]] void add_alone(const T* theta, const RowTerms<T>& given, Index first, Index end,
                                    T* gradient) const {
+    // A copy that is known to want no means, which spares the loop a branch.
+    const RowTerms<T> terms = {given.family, given.rewards, given.weights};
     const Index dim = dim_;
     Vec<T> totals[kMostDim];
     std::fill_n(totals, dim, Vec<T>{});
@@ -89,7 +91,7 @@ class Tiles {
 
   [[gnu::noinline]] void add_together(const T* thetas, Index chains, const RowTerms<T>& terms,
                                       Index first, Index end, T* gradients, double* losses) const {
-    Vec<T> totals[kMostTotals];  // (dim, chains).
+    Vec<T> totals[kMostTotals];  // (chains, dim).
     std::fill_n(totals, dim_ * chains, Vec<T>{});
     alignas(64) T values[kMostChains * kRows];
     const auto for_each_set = [chains](auto visit) {
@@ -108,20 +110,11 @@ class Tiles {
       for_each_set([&](auto count, Index chain) {
         // The last set fetches the next tile.
         const bool fetches = chain + count == chains && row + kRows < end;
-        const T* const residuals = values + chain * kRows;
-        Index j = 0;
-        for (; j + 4 <= dim_; j += 4) {
-          gather<4, count>(tile + j * kRows, residuals, totals + j * chains + chain, chains);
-          if (fetches) prefetch<4>(tile + (dim_ + j) * kRows);
-        }
-        for (; j < dim_; ++j) {
-          gather<1, count>(tile + j * kRows, residuals, totals + j * chains + chain, chains);
-          if (fetches) prefetch<1>(tile + (dim_ + j) * kRows);
-        }
+        gather<count>(tile, fetches, values + chain * kRows, totals + chain * dim_);
       });
     }
     for (Index j = 0; j < dim_; ++j) {
-      for (Index c = 0; c < chains; ++c) gradients[c * width_ + j] += sum(totals[j * chains + c]);
+      for (Index c = 0; c < chains; ++c) gradients[c * width_ + j] += sum(totals[c * dim_ + j]);
     }
   }
 
@@ -143,18 +136,33 @@ class Tiles {
     }
   }
 
-  // Adds some columns times the residuals to their totals, which are `pitch` apart.
+  // Adds each column times each chain's residuals to its total.
+  template <int Chains>
+  [[gnu::noinline]] void gather(const T* tile, bool fetches, const T* residuals,
+                                Vec<T>* totals) const {
+    const Index dim = dim_;
+    Index j = 0;
+    for (; j + 4 <= dim; j += 4) {
+      gather_columns<4, Chains>(tile + j * kRows, residuals, totals + j, dim);
+      if (fetches) prefetch<4>(tile + (dim + j) * kRows);
+    }
+    for (; j < dim; ++j) {
+      gather_columns<1, Chains>(tile + j * kRows, residuals, totals + j, dim);
+      if (fetches) prefetch<1>(tile + (dim + j) * kRows);
+    }
+  }
+
   template <int Columns, int Chains>
-  LMCTS_INLINE static void gather(const T* columns, const T* residuals, Vec<T>* totals,
-                                  Index pitch) {
+  LMCTS_INLINE static void gather_columns(const T* columns, const T* residuals, Vec<T>* totals,
+                                          Index dim) {
     Vec<T> held[Columns][Chains];
-    LMCTS_UNROLL(k, Columns) { LMCTS_UNROLL(c, Chains) held[k][c] = totals[k * pitch + c]; }
+    LMCTS_UNROLL(k, Columns) { LMCTS_UNROLL(c, Chains) held[k][c] = totals[c * dim + k]; }
     LMCTS_UNROLL(v, kVectors) {
       Vec<T> factor[Chains];
       LMCTS_UNROLL(c, Chains) factor[c] = in_register(load(residuals + c * kRows + v * kLanes<T>));
       LMCTS_UNROLL(k, Columns) add_products(columns + k * kRows + v * kLanes<T>, factor, held[k]);
     }
-    LMCTS_UNROLL(k, Columns) { LMCTS_UNROLL(c, Chains) totals[k * pitch + c] = held[k][c]; }
+    LMCTS_UNROLL(k, Columns) { LMCTS_UNROLL(c, Chains) totals[c * dim + k] = held[k][c]; }
   }
 
   template <int Chains>

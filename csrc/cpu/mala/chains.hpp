@@ -18,11 +18,16 @@ inline constexpr double kLongestMalaStep = 2;
 template <class S>
 class MalaChains {
  public:
-  // Chains `first` to `first + count − 1`, which take at most `steps` steps. `start_of(chain)`
-  // gives one's whitened start.
-  template <class StartOf>
+  // Of all the chains' proposals so far.
+  struct Tally {
+    Index accepted = 0;
+    double chances = 0;  // The sum of their chances of being accepted.
+  };
+
+  // Chains `first` to `first + count − 1`, at the target's origin. `steps` sizes the blocks of
+  // noise.
   MalaChains(const WhitenedTarget<S>& target, std::uint64_t seed, Index first, Index count,
-             Index steps, StartOf start_of)
+             Index steps)
       : target_(target),
         seed_(seed),
         first_(first),
@@ -33,16 +38,28 @@ class MalaChains {
         now_(count, width_),
         proposed_(count, width_) {
     for (Index slot = 0; slot < count; ++slot) {
-      target.place(start_of(first + slot), now_.points + slot * width_);
+      target.place(target.origin(), now_.points + slot * width_);
+      std::copy_n(target.origin_gradient(), width_, now_.gradients + slot * width_);
+      now_.energies[slot] = target.origin_energy();
+    }
+    limit_gradients(now_);
+  }
+
+  // `start_of(chain)` gives a chain's whitened start.
+  template <class StartOf>
+  void move_to(StartOf start_of) {
+    for (Index slot = 0; slot < count_; ++slot) {
+      target_.place(start_of(first_ + slot), now_.points + slot * width_);
     }
     evaluate(now_);
   }
 
+  const Tally& tally() const { return tally_; }
+  const S* gradient(Index slot) const { return now_.gradients + slot * width_; }
   const S* point(Index slot) const { return now_.points + slot * width_; }
   double energy(Index slot) const { return now_.energies[slot]; }
 
-  // Returns how many chains moved.
-  Index step(double step_size) {
+  void step(double step_size) {
     // Far out in a heavy tail a long step is seldom accepted, so from the eighth step on every
     // fourth is short. A nearly normal posterior needs fewer steps than that.
     const double h = step_ >= 7 && step_ % 4 == 3 ? step_size / 6 : step_size;
@@ -57,19 +74,20 @@ class MalaChains {
       }
     }
     evaluate(proposed_);
-    Index moved = 0;
     for (Index slot = 0; slot < count_; ++slot) {
       // Minus the logarithm of a uniform number, from the stream that minibatches would use.
       const Words bits = philox(seed_, first_ + slot, step_, kRowStream);
       const double allowance = exponential<float>(bits.word[0]);
-      if (target_.plausible(energy(slot)) && !(log_ratio(slot, h) + allowance > 0)) continue;
+      const double ratio = target_.plausible(energy(slot)) ? log_ratio(slot, h) : 0;
+      if (std::isnan(ratio)) continue;
+      tally_.chances += std::exp(std::min(ratio, 0.0));
+      if (ratio + allowance < 0) continue;
       std::copy_n(proposed_.points + slot * width_, width_, now_.points + slot * width_);
       std::copy_n(proposed_.gradients + slot * width_, width_, now_.gradients + slot * width_);
       now_.energies[slot] = proposed_.energies[slot];
-      ++moved;
+      ++tally_.accepted;
     }
     ++step_;
-    return moved;
   }
 
  private:
@@ -83,10 +101,14 @@ class MalaChains {
           energies(Buffer<double>::zeros(count)) {}
   };
 
-  // On a steep wall the whole gradient would throw a chain across the posterior, and that move
-  // would never be accepted. So it is cut to a little more than a standard normal's.
   void evaluate(State& state) {
     target_.evaluate(pass_, count_, state.points, state.gradients, state.energies);
+    limit_gradients(state);
+  }
+
+  // On a steep wall the whole gradient would throw a chain across the posterior, and that move
+  // would never be accepted. So it is cut to a little more than a standard normal's.
+  void limit_gradients(State& state) const {
     for (Index slot = 0; slot < count_; ++slot) {
       S* const gradient = state.gradients + slot * width_;
       const double limit = 1 + 1.25 * length(state.points + slot * width_, target_.dim());
@@ -132,6 +154,7 @@ class MalaChains {
   typename Design<S>::Pass pass_;
   NoiseBlock noise_;
   State now_, proposed_;
+  Tally tally_;
 };
 
 }  // namespace lmcts

@@ -24,9 +24,7 @@ MalaOutcome run_in(const GlmRequest<T>& request, const Laplace& laplace) {
   Schedule schedule = given_schedule(chains);
   if (!chains.steps || !chains.step_size) schedule = Pilot<S>(target).settle(schedule);
 
-  // Default steps promise to forget the start, and the pilot counted them from the origin.
   const auto start_of = [&](Index chain) {
-    if (!chains.start.data || !chains.steps) return target.origin();
     const std::vector<double> u = laplace.to_whitened(chains.start.of(chain));
     constexpr double kLargest = std::numeric_limits<S>::max();
     if (find_outside(u.data(), chains.dim, -kLargest, kLargest))
@@ -34,11 +32,12 @@ MalaOutcome run_in(const GlmRequest<T>& request, const Laplace& laplace) {
     return u;
   };
   std::atomic<Index> accepted = 0;
-  target.design().for_each_group(chains.count, schedule.steps + 1, [&](Index first, Index count) {
-    MalaChains<S> group(target, chains.seed, first, count, schedule.steps, start_of);
-    Index moved = 0;
-    for (Index step = 0; step < schedule.steps; ++step) moved += group.step(schedule.step_size);
-    accepted += moved;
+  target.design().for_each_group(chains.count, schedule.steps, [&](Index first, Index count) {
+    MalaChains<S> group(target, chains.seed, first, count, schedule.steps);
+    // Default steps promise to forget the start, and the pilot counted them from the origin.
+    if (chains.start.data && chains.steps) group.move_to(start_of);
+    for (Index step = 0; step < schedule.steps; ++step) group.step(schedule.step_size);
+    accepted += group.tally().accepted;
     for (Index slot = 0; slot < count; ++slot) {
       laplace.to_theta(group.point(slot), chains.theta + (first + slot) * chains.dim);
     }

@@ -24,7 +24,8 @@ class WhitenedTarget {
         rewards_(Buffer<S>::zeros(design_.padded_rows())),
         weights_(Buffer<S>::zeros(design_.padded_rows())),
         prior_curvature_(Buffer<S>::zeros(dim_ * width())),
-        prior_slope_(Buffer<S>::zeros(width())) {
+        prior_slope_(Buffer<S>::zeros(width())),
+        origin_gradient_(Buffer<S>::zeros(width())) {
     for (Index i = 0; i < rows_; ++i) {
       rewards_[i] = request.rewards[i];
       weights_[i] = (request.weights ? request.weights[i] : 1) / request.chains.temperature;
@@ -39,6 +40,7 @@ class WhitenedTarget {
     for (int halvings = 0; halvings <= 10 && !(excess(origin_) <= dim_ / 2.0); ++halvings) {
       for (double& value : origin_) value = halvings < 10 ? value / 2 : 0;
     }
+    origin_energy_ = evaluate_one(origin_, origin_gradient_);
   }
 
   Index dim() const { return dim_; }
@@ -47,6 +49,8 @@ class WhitenedTarget {
 
   // Where chains begin: towards the mean, since the mode may lie in a corner between steep walls.
   const std::vector<double>& origin() const { return origin_; }
+  const S* origin_gradient() const { return origin_gradient_; }
+  double origin_energy() const { return origin_energy_; }
 
   // Under a convex energy, the excess over its least is no larger than a Gamma(d) variable. So a
   // draw is implausible with a chance below 10⁻⁹.
@@ -82,23 +86,27 @@ class WhitenedTarget {
 
   // The energy at `u` less that at the mode.
   double excess(const std::vector<double>& u) const {
-    typename Design<S>::Pass pass(design_, 1);
-    const auto vectors = Buffer<S>::zeros(2 * width());
-    place(u, vectors);
-    double energy;
-    evaluate(pass, 1, vectors, vectors + width(), &energy);
-    return energy - lowest_energy_;
+    return evaluate_one(u, Buffer<S>::unset(width())) - lowest_energy_;
   }
 
  private:
+  double evaluate_one(const std::vector<double>& u, S* gradient) const {
+    typename Design<S>::Pass pass(design_, 1);
+    const auto point = Buffer<S>::zeros(width());
+    place(u, point);
+    double energy;
+    evaluate(pass, 1, point, gradient, &energy);
+    return energy;
+  }
+
   Index dim_;
   Family family_;
   Index rows_;
   Buffer<S> X_;
   std::vector<double> origin_;
   Design<S> design_;
-  Buffer<S> rewards_, weights_, prior_curvature_, prior_slope_;
-  double lowest_energy_ = 0;
+  Buffer<S> rewards_, weights_, prior_curvature_, prior_slope_, origin_gradient_;
+  double lowest_energy_ = 0, origin_energy_ = 0;
 };
 
 }  // namespace lmcts
