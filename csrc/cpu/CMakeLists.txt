@@ -9,10 +9,15 @@ if(LMCTS_PYTHON)
   add_custom_target(kernel_modules DEPENDS ${modules})
 endif()
 
+# One kernel of the AVX2 build uses AVX-512, if it finds that at run time.
+if(TARGET kernels_avx2)
+  target_sources(kernels_avx2 PRIVATE chain_pairs.cpp)
+  set_source_files_properties(chain_pairs.cpp PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512dq")
+endif()
+
 # On x86 GCC leaves instructions in the order of the source unless it is asked not to.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(row_terms.cpp PROPERTIES COMPILE_OPTIONS
-                                                       "-fschedule-insns;-fsched-pressure")
+  set_property(SOURCE row_terms.cpp APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 
 # The version has one home, and the extension reports the one that it was built from.

@@ -53,7 +53,8 @@ class Design {
     const Index most = std::clamp<Index>(kMostNumbers / width(), 1, kMostChains);
     const Index groups = std::min(chains, round_up(ceil_div(chains, most), sharers));
     // Whole sets of the chains that a tile serves at once, unless that would idle a thread.
-    const Index unit = chains >= 4 * groups ? Tiles<T>::kChains : 1, units = ceil_div(chains, unit);
+    const Index set = 2 * Tiles<T>::kChains, unit = chains >= 2 * set * groups ? set : 1,
+                units = ceil_div(chains, unit);
     parallel_for(groups, within ? 0 : pass_work * passes * chains / groups, [&](Index group) {
       const Index first = group * units / groups * unit;
       run(first, std::min(chains, (group + 1) * units / groups * unit) - first);

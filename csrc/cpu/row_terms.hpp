@@ -6,6 +6,13 @@
 
 namespace lmcts {
 
+// A row of no weight counts for nothing, even if its mean overflows.
+template <class F, class V>
+LMCTS_INLINE V weighted(V weight, V value) {
+  if constexpr (F::kHighestCurvature == kInfinity) value = weight > 0 ? value : weight;
+  return weight * value;
+}
+
 // What goes with each row, padded to whole tiles with rows of no weight.
 template <class T>
 struct RowTerms {
@@ -18,16 +25,11 @@ struct RowTerms {
   template <class F, bool kWithLoss = false, int Count>
   LMCTS_INLINE Vec<T> to_residuals(Vec<T> (&values)[Count], Index first) const {
     const auto at = [first](auto* each, int v) { return each + first + v * kLanes<T>; };
-    const auto weighted = [&](int v, Vec<T> value) {
-      const Vec<T> weight = load(at(weights, v));
-      // A row of no weight counts for nothing, even if its mean overflows.
-      if constexpr (F::kHighestCurvature == kInfinity) value = weight > 0 ? value : weight;
-      return weight * value;
-    };
     Vec<T> losses = {};
     if constexpr (kWithLoss) {
       LMCTS_UNROLL(v, Count)
-      losses += weighted(v, F::loss(values[v], load(at(rewards, v)), values[v]));
+      losses +=
+          weighted<F>(load(at(weights, v)), F::loss(values[v], load(at(rewards, v)), values[v]));
     } else {
       LMCTS_UNROLL(v, Count) values[v] = F::mean(values[v]);
       if (means) {
@@ -35,7 +37,7 @@ struct RowTerms {
       }
       LMCTS_UNROLL(v, Count) values[v] -= load(at(rewards, v));
     }
-    LMCTS_UNROLL(v, Count) values[v] = weighted(v, values[v]);
+    LMCTS_UNROLL(v, Count) values[v] = weighted<F>(load(at(weights, v)), values[v]);
     return losses;
   }
 

@@ -9,6 +9,10 @@
 #include "cpu/row_terms.hpp"
 #include "cpu/rows.hpp"
 
+#if defined(__AVX2__)
+#include "cpu/chain_pairs.hpp"
+#endif
+
 namespace lmcts {
 
 template <class T>
@@ -47,6 +51,14 @@ class Tiles {
       return with_family(terms.family,
                          [&]<class F>(F) { add_alone<F>(thetas, terms, first, end, gradients); });
     }
+#if defined(__AVX2__)
+    if constexpr (std::is_same_v<T, float>) {
+      static_assert(TileRange::kVectors == kVectors && TileRange::kMostDim == kMostDim);
+      if (chains > kChains && !losses && has_chain_pairs()) {
+        return add_in_pairs({tiles_, dim_, width_, first, end}, thetas, chains, terms, gradients);
+      }
+    }
+#endif
     const Index most = std::min(kMostChains, kMostTotals / dim_ / kChains * kChains);
     for (Index chain = 0; chain < chains; chain += most) {
       add_together(thetas + chain * width_, std::min(most, chains - chain), terms, first, end,

@@ -116,7 +116,7 @@ def test_a_glm_chain_has_the_same_bits_however_many_run_beside_it(dtype, family,
         X, rewards = glm_problem(family, rows, dim, dtype)
         run = RUN | {"family": family, "sampler": sampler, "step_size": 0.003}
         everyone = sample_glm(X, rewards, chains=29, **run).theta
-        for chains in (1, 2, 4, 13):
+        for chains in (1, 2, 3, 4, 13):
             some = sample_glm(X, rewards, chains=chains, **run).theta
             np.testing.assert_array_equal(some, everyone[:chains])
 

@@ -6,7 +6,7 @@
 #include <Eigen/Cholesky>
 
 #include "common/values.hpp"
-#include "cpu/buffer.hpp"
+#include "cpu/row_terms.hpp"
 #include "cpu/threads.hpp"
 
 namespace lmcts {
@@ -63,14 +63,11 @@ class Observations {
     with_family(family_, [&]<class F>(F) {
       for (Index i = 0; i < kBlock; i += kLanes<double>) {
         const Vec<double> z = load(padded_predictors + i), weight = load(&weights_[first + i]);
-        // A row of no weight counts for nothing, even if its mean overflows.
-        const auto weighted = [&](Vec<double> value) {
-          return weight > 0 ? weight * value : weight;
-        };
         Vec<double> residual;
-        store(terms.loss + i, weighted(F::loss(z, load(&rewards_[first + i]), residual)));
-        store(terms.residual + i, weighted(residual));
-        store(terms.curvature + i, weighted(F::curvature(z)));
+        store(terms.loss + i,
+              weighted<F>(weight, F::loss(z, load(&rewards_[first + i]), residual)));
+        store(terms.residual + i, weighted<F>(weight, residual));
+        store(terms.curvature + i, weighted<F>(weight, F::curvature(z)));
       }
     });
     return terms;

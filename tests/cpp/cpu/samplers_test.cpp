@@ -182,7 +182,7 @@ void check_every_layout() {
     for (const Index dim : {1, 3, 8, 9, 64, 65}) {
       for (const Index rows : {0, 1, 7, 64, 67})
         glm_matches_plain_loops<T>(family, rows, dim, 0, false);
-      for (const Index chains : {1, 14})
+      for (const Index chains : {1, 3, 13})
         glm_matches_plain_loops<T>(family, 67, dim, 0, false, chains);
       glm_matches_plain_loops<T>(family, 67, dim, 5, false);
       glm_matches_plain_loops<T>(family, 67, dim, 35, true);
