@@ -95,8 +95,10 @@ void refuse_host_pointers(const host::Kernel& kernel) {
   for (std::size_t i = 0; i < kernel.argument_bytes / 8; ++i) {
     const std::uintptr_t word = static_cast<const std::uintptr_t*>(kernel.arguments)[i];
     unsigned char resident;
-    const bool mapped =
-        word >> 44 && mincore(reinterpret_cast<void*>(word & -4096), 1, &resident) == 0;
+    // Lower down lies a sanitizer's shadow memory, and a piece's two step numbers can point there.
+    constexpr std::uintptr_t kLowestHostAddress = 0x5500'0000'0000;
+    const bool mapped = word >= kLowestHostAddress &&
+                        mincore(reinterpret_cast<void*>(word & -4096), 1, &resident) == 0;
     if (mapped && !on_device(reinterpret_cast<void*>(word), 0)) {
       host::fail("a kernel was given a pointer that is not to its device's memory");
     }
