@@ -108,6 +108,7 @@ gpu-build:
 	  --find-links $(GPU_WHEELS) $(GPU_NEEDS)
 	$(GPU_TOOLS) LMCTS_CUDA=ON LMCTS_CUDA_ARCHITECTURES="$${LMCTS_CUDA_ARCHITECTURES:-native}" \
 	  cmake -S . -B $(GPU_BUILD)/cmake -G Ninja -DPython_EXECUTABLE=$(abspath $(GPU_VENV_PYTHON)) \
+	  -DEigen3_DIR="$(GPU_PACKAGES)/cmeel.prefix/share/eigen3/cmake" \
 	  -DCMAKE_CUDA_COMPILER=$(NVCC) -DCMAKE_CUDA_FLAGS=-lineinfo
 	$(GPU_TOOLS) cmake --build $(GPU_BUILD)/cmake --target _cuda _probe kernel_modules
 	mkdir -p "$(GPU_PACKAGES)/lmcts_native"
