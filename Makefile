@@ -55,7 +55,8 @@ lint: dev
 
 sanitize: $(VENV)/build-tools
 	cmake -S . -B build/sanitize -G Ninja -DPython_EXECUTABLE=$(abspath $(PYTHON)) \
-	  -DLMCTS_PYTHON=OFF -DLMCTS_CUDA=OFF -DLMCTS_TESTS=ON -DLMCTS_SANITIZE=address,undefined
+	  -DLMCTS_PYTHON=OFF -DLMCTS_CUDA=OFF -DLMCTS_TESTS=ON -DLMCTS_SANITIZE=address,undefined \
+	  $(if $(ISAS),-DLMCTS_ISAS="$(ISAS)")
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
 
@@ -66,7 +67,7 @@ fuzz: dev
 
 # Needs qemu-x86_64.
 package-check: dev
-	tests/package/check.sh $(ALL)
+	tests/package/check.sh $(or $(ALL),$(REUSE))
 
 # Needs Google Benchmark (libbenchmark-dev on Debian).
 bench: dev

@@ -1,14 +1,23 @@
 #!/usr/bin/env bash
 # Installs lmcts outside the checkout, as users do, and runs it: from a wheel that was built from the
 # sdist, on this CPU and on an emulated one without AVX. With `all`, also from the sdist itself and
-# from a git URL, which compiles it twice more.
+# from a git URL, which compiles it twice more. With `reuse`, the wheel is packed from what
+# `make setup` compiled, and the sdist is only checked to hold every source file.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-python -m build --outdir dist "$root" >build.log 2>&1 || { cat build.log; exit 1; }
+build() { python -m build --outdir dist "$@" "$root" >build.log 2>&1 || { cat build.log; exit 1; }; }
+if [[ ${1:-} == reuse ]]; then
+  build --no-isolation --sdist --wheel -Cbuild-dir="$root/build/main"
+  git -C "$root" ls-files CMakeLists.txt csrc lmcts_native python | sort >tracked
+  missing=$(tar -tzf dist/*.tar.gz | cut -d/ -f2- | sort | comm -13 - tracked)
+  [[ -z $missing ]] || { echo "The sdist lacks $missing"; exit 1; }
+else
+  build
+fi
 python -m venv user
 sources=(dist/*.whl)
 if [[ ${1:-} == all ]]; then sources+=(dist/*.tar.gz "git+file://$root"); fi
