@@ -43,7 +43,9 @@ PLAYERS = {
     "LinUCB": (bandit("gaussian", model=lmcts.baselines.LinUCB), True),
     "VW": (lambda actions, seed: Wabbit(actions, seed), False),
     "VW-tuned": (
-        lambda actions, seed: Wabbit(actions, seed, "--squarecb --gamma_scale 1000 -l 2 -q ss"),
+        lambda actions, seed: Wabbit(
+            actions, seed, "--squarecb --gamma_scale 1000 -l 2 --cubic ssa"
+        ),
         True,
     ),
 }

@@ -9,10 +9,11 @@ cmake -S "$root" -B "$build" -G Ninja -DPython_EXECUTABLE="$(command -v python)"
 cmake --build "$build" --target _features
 mkdir -p "$build/corpus"
 
-# That build takes the installed one's place.
+# That build takes the installed one's place. Atheris's runtime lacks the checks of C++ types.
 runtime=$(python -c "import atheris; print(atheris.path())")/asan_with_fuzzer.so
+for library in libstdc++.so libubsan.so; do runtime+=" $(c++ -print-file-name=$library)"; done
 cd "$build"
-LD_PRELOAD="$runtime $(c++ -print-file-name=libstdc++.so)" ASAN_OPTIONS=detect_leaks=0 python -c "
+LD_PRELOAD=$runtime ASAN_OPTIONS=detect_leaks=0 python -c "
 import runpy, sys
 sys.path.insert(0, 'csrc/online')
 import _features
