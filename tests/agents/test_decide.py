@@ -27,9 +27,10 @@ def test_a_bandits_probabilities_match_how_often_choose_plays(family, rows, disc
         bandit.update(x, row % 3, rewards_for(family, x[0] - 1, rng))
     context = np.array([0.5, -1, 1])
     decisions = [list(bandit.decide(context, floor=0).probabilities.values()) for _ in range(200)]
-    slack = 0.025 * (family != "gaussian")  # A normal law stands in for a skewed one.
+    # A normal law stands in for a skewed one, and a batch shares one estimate of its mean.
+    slack = 0.025 * (family != "gaussian")
     assert_agree([bandit.choose(context) for _ in range(ROUNDS)], decisions, slack)
-    assert_agree(bandit.choose(np.tile(context, (ROUNDS, 1))), decisions)
+    assert_agree(bandit.choose(np.tile(context, (ROUNDS, 1))), decisions, slack)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

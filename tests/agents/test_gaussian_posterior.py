@@ -187,10 +187,12 @@ def test_the_learned_prior_is_nearly_the_same_in_any_order_and_batches(dim, rows
         assert gap < 0.4 * np.sqrt(dim)
 
 
-def test_a_weight_of_two_is_a_row_seen_twice_and_zero_is_one_never_seen():
+# A learned prior is refitted as rows arrive, so it depends a little on how they are split.
+@pytest.mark.parametrize(("ridge", "tolerance"), [(1.0, 1e-9), (None, 0.01)])
+def test_a_weight_of_two_is_a_row_seen_twice_and_zero_is_one_never_seen(ridge, tolerance):
     X, rewards = linear_rows(40, 3)
     counts = np.arange(40) % 3
-    weighted, repeated = LMCTS(3, seed=0), LMCTS(3, seed=0)
+    weighted, repeated = (LMCTS(3, ridge=ridge, seed=0) for _ in range(2))
     weighted.update(X, rewards, counts)
     repeated.update(np.repeat(X, counts, axis=0), np.repeat(rewards, counts))
-    np.testing.assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-9)
+    np.testing.assert_allclose(weighted.predict(X), repeated.predict(X), atol=tolerance)
