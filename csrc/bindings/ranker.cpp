@@ -140,7 +140,8 @@ class Ranker {
   std::vector<std::map<Pair, double>> recent_effects(Index most) const {
     std::vector<std::map<Pair, double>> effects;
     const auto& rows = model().rows();
-    for (auto row = rows.end() - std::min(most, std::ssize(rows)); row != rows.end(); ++row) {
+    for (auto row = rows.end() - std::min<Index>(most, std::ssize(rows)); row != rows.end();
+         ++row) {
       effects.push_back(effects_in(model(), *row));
     }
     return effects;

@@ -185,7 +185,7 @@ void HashedSchema::finish_sets(Side& side) {
       return member.column != first->column || member.term.role != first->term.role;
     });
     const bool words = first->term.role == Term::kWord;
-    const Index count = words ? std::min(last - first, kMostWordsKept) : last - first;
+    const Index count = words ? std::min<Index>(last - first, kMostWordsKept) : last - first;
     const Index digest = words ? std::min(count, kTextDigest) : 0;
     for (Index k = 0; k < count; ++k) {
       Term term = first[k].term;

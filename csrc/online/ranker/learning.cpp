@@ -50,7 +50,7 @@ void Model::learn(std::vector<Row> rows, const Poll& poll) {
   if (count < 2 || 8 * count < totals_.rows) return;
   for (int fit = 0; fit < kMostFits; ++fit) {
     const double moved = fit_prior();
-    replay(std::min(count, std::ssize(rows_)), poll);
+    replay(std::min<Index>(count, std::ssize(rows_)), poll);
     if (moved < kAtRest) break;
   }
 }
