@@ -164,6 +164,19 @@ def test_reproduce_draws_a_tables_figure_and_the_run_times(command, tmp_path, mo
     assert {path.name for path in tmp_path.glob("o/*.png")} == {"figure2.png", "time.png"}
 
 
+def test_version_is_that_of_the_kernels(command):
+    import lmcts_native
+
+    assert command("--version")[1] == f"lmcts {lmcts_native.build_info()['version']}\n"
+
+
+def test_the_list_of_commands_cuts_no_summary_short(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    listed = command("-h")[1].partition("Commands:")[2]
+    assert "evaluate" in listed
+    assert "..." not in listed
+
+
 def test_info_reports_the_kernels_in_use(command):
     import lmcts_native
 

@@ -75,6 +75,7 @@ def test_out_holds_the_figures_and_a_plot_and_names_stay_text(explain):
         (["arms"], "holds a LMCTS"),
         (["bandit", "--context", "{age: 31}"], "not valid JSON"),
         (["bandit", "--context", "absent.json"], "absent.json"),
+        (["bandit", "--context", "age=31"], "no such file; expected JSON"),
         (["bandit", "--context", '[{"age": 31}]'], "not one context"),
         (["bandit", "--items", "[{}]"], "holds a Bandit"),
         (["bandit", "--out", "ranker"], "--out is a file"),
@@ -87,3 +88,14 @@ def test_bad_input_gets_one_line(explain, arguments, cause):
     error = explain(*arguments, status=2)
     assert cause in error
     assert error.count("\n") == 1
+
+
+def test_a_table_of_items_with_no_id_names_them_by_its_key(explain):
+    items = pd.DataFrame({"kind": ["a", "a"], "offer": ["hat", "shoe"], "price": [12.5, 59.0]})
+    ranker = lmcts.Ranker(seed=0)
+    ranker.update(None, items, [0, 1])
+    ranker.save("ranker")
+    items.to_csv("items.csv", index=False)
+    printed = json.loads(explain("ranker", "--items", "items.csv", "--json"))["actions"]
+    assert [each["action"] for each in printed] == ["hat", "shoe"]
+    assert [each["mean"] for each in printed] == pytest.approx(ranker.predict(None, items))

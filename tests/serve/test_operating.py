@@ -192,4 +192,4 @@ def test_without_the_extra_the_command_says_how_to_get_it(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert ran.returncode == 2
-    assert 'pip install ".[serve]"' in ran.stderr
+    assert 'pip install "lmcts[serve]"' in ran.stderr

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 try:
     import ray
 except ImportError as error:
-    raise ImportError("running on Ray needs the extra: pip install 'lmcts[ray]'") from error
+    raise ImportError('running on Ray needs the extra: pip install "lmcts[ray]"') from error
 
 R = TypeVar("R")
 

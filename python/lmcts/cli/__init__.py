@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from importlib import metadata
+from typing import Annotated, NoReturn
 
 import typer
 
+from lmcts._core.display import terminal_text
 from lmcts.cli._evaluate import evaluate
 from lmcts.cli._explain import explain
 from lmcts.cli._fit import fit
@@ -20,14 +22,23 @@ _USER_ERRORS = (
     *(ValueError, TypeError, OSError, FloatingPointError),
     *(ImportError, SyntaxError, MemoryError),
 )
+_Version = Annotated[bool, typer.Option("--version", help="Show the version and exit.")]
 
 
 def _app() -> typer.Typer:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
 
     @app.callback(invoke_without_command=True)
-    def lmcts(context: typer.Context) -> None:
+    def lmcts(context: typer.Context, version: _Version = False) -> None:
         """Langevin Monte Carlo Thompson Sampling for contextual bandits."""
+        if version:
+            typer.echo(f"lmcts {metadata.version('lmcts')}")
+            raise typer.Exit
         if context.invoked_subcommand is None:
             typer.echo(context.get_help())
 
@@ -37,8 +48,7 @@ def _app() -> typer.Typer:
 
 
 def _fail(message: str) -> NoReturn:
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message.replace("\n", " "))
-    print(f"error: {line}", file=sys.stderr)
+    print("error:", terminal_text(message.replace("\n", " ")), file=sys.stderr)
     sys.exit(2)
 
 

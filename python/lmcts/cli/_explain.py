@@ -1,6 +1,7 @@
 """`lmcts explain`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -55,7 +56,8 @@ def explain(
         raise ValueError(f"{model} holds a Ranker; expected --items beside --context")
 
     if items is not None:
-        result = agent.explain(_context(context or "{}"), _items(items, agent))
+        offered = _items(items, agent)
+        result = _named(agent.explain(_context(context or "{}"), offered), offered)
     else:
         result = agent.summary() if context is None else agent.explain(_context(context))
     if out is not None:
@@ -81,6 +83,11 @@ def _context(given: str) -> Any:
     from lmcts._features import as_contexts
 
     is_file = _names_file(given) and given != "null"
+    if is_file and not Path(given).exists():
+        raise ValueError(
+            f"--context is {given!r}, and there is no such file; expected JSON, as in "
+            '{"plan": "free"}, or a file that holds it'
+        )
     context = _parsed("--context", Path(given).read_bytes() if is_file else given)
     if not isinstance(context, dict | list | None) or as_contexts(context)[1] is not None:
         raise ValueError("--context is not one context; expected an object or a list of numbers")
@@ -108,6 +115,17 @@ def _items(given: str, ranker: Any) -> Any:
     features = tables.known_context(table, [], known)
     tell(tables.report(table, features))
     return features.frame
+
+
+def _named(result: "Explanation", items: Any) -> "Explanation":
+    """A table with no `id` calls its items by the first column of text that tells them apart."""
+    if not hasattr(items, "columns") or "id" in items.columns:
+        return result
+    for _, column in items.items():
+        if column.is_unique and all(isinstance(name, str) for name in column):
+            estimates = {i: replace(result[i], action=name) for i, name in enumerate(column)}
+            return type(result)(estimates, result.measure, result.notes)
+    return result
 
 
 def _write(result: "Explanation", folder: Path) -> None:

@@ -14,7 +14,7 @@ LogFiles = Annotated[
     typer.Argument(
         help="Tables with one row for each decision, in order; a folder of Parquet files; or "
         "Vowpal Wabbit's text or DSJSON logs, which need no column flags.",
-        metavar="LOG...",
+        metavar="LOG",
     ),
 ]
 ActionColumn = Annotated[str | None, typer.Option(help="The actions taken.", metavar="COLUMN")]
@@ -84,7 +84,7 @@ def fit(
     seed: Seed = 0,
     reading: dict[str, Any],
 ) -> None:
-    """Warm-start a Bandit, or with items a Ranker, from every row of a log, and save it."""
+    """Fit a Bandit, or with items a Ranker, on a log, and save it."""
     from lmcts import tables
     from lmcts.offline import _fit
     from lmcts.offline._log import Roles

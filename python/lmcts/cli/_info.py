@@ -15,17 +15,18 @@ def _version(package: str, extra: str) -> str:
     try:
         return version(package)
     except PackageNotFoundError:
-        return f"not installed (pip install 'lmcts[{extra}]')"
+        return f'not installed (pip install "lmcts[{extra}]")'
 
 
 def info(json: _flags.Json = False) -> None:
-    """Show the version, the kernels in use, the extras, and where data sets are kept."""
+    """Show the versions, the kernels in use and the data folders."""
     facts = {
         **lmcts_native.build_info(),
         "python": platform.python_version(),
         "numpy": version("numpy"),
         "torch": _version("torch", "neural"),
         "ray": _version("ray", "ray"),
+        "fastapi": _version("fastapi", "serve"),
         "data_dir": os.environ.get("LMCTS_DATA_DIR"),
         "cache_dir": str(cache_folder()),
     }

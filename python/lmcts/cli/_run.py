@@ -47,7 +47,7 @@ def demo(
     out: _flags.Out = Path("lmcts-demo"),
     json: _flags.Json = False,
 ) -> None:
-    """Watch LMC-TS learn a linear bandit beside three baselines, in seconds."""
+    """Watch LMC-TS learn a linear bandit beside three baselines."""
     _flags.require_folder(out)
     result = experiments.run("linear", _DEMO_AGENTS, rounds=rounds, seeds=seeds, progress=True)
     _report(result, out, json)

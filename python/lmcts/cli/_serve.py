@@ -53,7 +53,7 @@ def serve(
         bool, typer.Option("--replace-model", help="Take --model over what was learned.")
     ] = False,
 ) -> None:
-    """Run a decision service that speaks Azure Personalizer's protocol."""
+    """Serve decisions over HTTP, in Azure Personalizer's protocol."""
     from lmcts.serve._settings import Settings
 
     settings = Settings(
@@ -80,7 +80,7 @@ def export(
     out: Annotated[Path, typer.Option(help="Where to write the files.", metavar="FOLDER")],
     database: Database = None,
 ) -> None:
-    """Write the service's log, for evaluate and fit, and its present model."""
+    """Write the service's log and its present model."""
     with _needing_the_extra():
         from lmcts.serve import _export
 
@@ -98,6 +98,5 @@ def _needing_the_extra() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"the service needs {error.name}, which comes with the extra 'serve': in lmcts's "
-            'folder, run pip install ".[serve]"'
+            f'the service needs {error.name}, which is not installed: pip install "lmcts[serve]"'
         ) from None

@@ -43,9 +43,10 @@ def sweep(
     *,
     reading: dict[str, Any],
 ) -> None:
-    """Search an agent's settings, and measure the best on fresh seeds.
+    """Search an agent's settings.
 
-    With --out each finished run is kept, and the same command resumes.
+    The best is then measured on fresh seeds. With --out each finished run is kept, and the same
+    command resumes.
     """
     _flags.require_folder(out)
     axes: dict[str, list[Any]] = {}
