@@ -4,9 +4,11 @@ import datetime
 import enum
 import json
 import pickle
+import uuid
 import warnings
 from collections import OrderedDict
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +19,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import lmcts
-from lmcts import LMCTS, Bandit, PlainLMCTS
+from lmcts import LMCTS, Bandit, PlainLMCTS, Ranker
 from lmcts._features import Schema, as_contexts
 from lmcts.baselines import GLMTSL, SGDTS, UCBGLM, LinTS
 from lmcts.cli import main
@@ -310,6 +312,27 @@ def test_a_context_past_a_limit_or_of_no_known_kind_is_refused_and_changes_nothi
     with pytest.raises((ValueError, TypeError), match=f"^context .*({cause})"):
         bandit.update(context, "a", np.ones(len(context)) if isinstance(context, list) else 1)
     assert pickle.dumps(bandit) == before
+
+
+@pytest.mark.parametrize(
+    "context",
+    ["free", '{"age": 31}', (31, "free"), [[31, "free"]], SimpleNamespace(age=31), iter([{}])],
+)
+def test_a_context_with_no_column_names_is_shown_a_dict(context):
+    with pytest.raises(TypeError, match=r"^context is .*; expected a dict such as"):
+        Bandit(["a"]).choose(context)
+
+
+def test_a_uuid_is_the_category_that_its_text_is():
+    keys = [uuid.UUID(int=n) for n in (1, 2)]
+    bandit, ranker = Bandit(["a"], seed=0), Ranker(seed=0)
+    bandit.update(pd.DataFrame({"shop": keys * 50}), "a", [0, 1] * 50)
+    ranker.update(None, [{"id": key} for key in keys] * 50, [0, 1] * 50)
+    means = [bandit.predict({"shop": str(key)})["a"] for key in keys]
+    assert means == pytest.approx([0, 1], abs=0.05)
+    means = ranker.predict(None, [{"id": str(key)} for key in keys])
+    assert means == pytest.approx([0, 1], abs=0.05)
+    assert ranker.explain(None, [{"id": keys[0]}])[0].action == str(keys[0])
 
 
 def test_a_sparse_matrix_is_sent_to_the_sparse_agent():

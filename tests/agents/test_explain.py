@@ -47,6 +47,14 @@ def test_a_summary_has_each_actions_rows_mean_and_students_interval():
         assert estimate.interval == pytest.approx(ends, abs=1e-4)
 
 
+def test_a_summary_says_that_its_chances_leave_out_an_action_with_no_rows():
+    bandit = Bandit(["a", "b"], "bernoulli", seed=0)
+    bandit.update(None, "a", 0)
+    assert "leave out the actions" in str(bandit.summary())
+    bandit.update(None, "b", 0)
+    assert bandit.summary().notes == ()
+
+
 def test_clicks_get_jeffreys_interval_and_the_chance_that_quadrature_gives():
     bandit = Bandit(["a", "b"], "bernoulli")
     bandit.update([None] * 130, ["a"] * 100 + ["b"] * 30, [1] * 5 + [0] * 122 + [1] * 3)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_oracles import linear_rows, play
-from lmcts import LMCTS, Agent, Bandit, ContextAgent, PlainLMCTS
+from lmcts import LMCTS, Agent, Bandit, ContextAgent, PlainLMCTS, Ranker
 
 FAMILIES = ["gaussian", "bernoulli", "poisson"]
 
@@ -19,6 +19,14 @@ def trained():
     agent = LMCTS(4, seed=0)
     agent.update(*linear_rows(30, 4))
     return agent
+
+
+def test_an_agent_prints_as_its_class_family_and_sizes():
+    bandit = Bandit(["a", "b"], "bernoulli")
+    bandit.update(None, "a", 1)
+    assert repr(bandit) == "<Bandit bernoulli actions=2 rows=1>"
+    assert repr(PlainLMCTS(3)) == "<PlainLMCTS gaussian features=3 rows=0>"
+    assert repr(Ranker()) == "<Ranker gaussian rows=0>"
 
 
 def test_agents_meet_the_protocols():

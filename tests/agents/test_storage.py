@@ -202,6 +202,11 @@ def test_a_draft_is_never_readable_by_more_than_the_file(saved, monkeypatch):
     assert modes == {0o600} == {saved.stat().st_mode & 0o777}
 
 
+def test_saving_to_a_folder_names_it(tmp_path):
+    with pytest.raises(IsADirectoryError, match="it is a folder"):
+        LMCTS(2).save(tmp_path)
+
+
 def test_a_newer_file_says_to_upgrade(saved):
     with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
         lmcts.load(rewritten(saved, lambda manifest: manifest.update(format_version=3)))

@@ -17,6 +17,7 @@ from lmcts._agents.model import Model
 from lmcts._agents.witnessed import explainable
 from lmcts._core import checks
 from lmcts._core.catalogue import class_named
+from lmcts._core.display import described
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Seed, State
@@ -91,6 +92,9 @@ class Bandit(Stored, Generic[A]):
         self._schema = Schema(categorical, max_categories, robust=self._learner.robust, text=text)
         self._adopt(named)
         self._warm_start: State | None = None  # The rows and digest of a log that `lmcts fit` used.
+
+    def __repr__(self) -> str:
+        return described(self, self._family, actions=len(self.actions), rows=self.observations)
 
     def _adopt(self, actions: Actions) -> None:
         self._room: int = self._learner.room(len(actions.names))

@@ -22,6 +22,7 @@ _CONFOUNDED = (
     "Each mean is over the contexts in which that action was played, and these may differ. "
     "Explain a context to compare the actions in it."
 )
+_UNPLAYED = "The chances leave out the actions that have no mean yet, and those may be better."
 
 
 class Explainer:
@@ -49,6 +50,9 @@ class Explainer:
                 centre, spread = self._witness.feature_moments()
                 rows = self._columns.made_up_rows(centre, spread, self._affordable_rows())
             sizes = self._columns.typical_effects(self._means, rows)
+        notes = [_CONFOUNDED] if self._columns.dim else []
+        if 0 < np.isnan(means).sum() < len(means):
+            notes.append(_UNPLAYED)
         return explained(
             self._offer.names,
             means,
@@ -59,7 +63,7 @@ class Explainer:
             signed=False,
             intervals=ends,
             rows=self._rows,
-            notes=[_CONFOUNDED] * (self._columns.dim > 0) + self._notes(),
+            notes=notes + self._notes(),
         )
 
     def explain(self, row: Floats, context: object = None) -> Explanation:

@@ -12,6 +12,7 @@ from lmcts._agents import selection
 from lmcts._agents.copies import Copies
 from lmcts._agents.learner import Learner
 from lmcts._core import checks
+from lmcts._core.display import described
 from lmcts._core.families import FAMILIES
 from lmcts._core.protocols import Decision
 from lmcts._core.types import Floats, Seed, State
@@ -37,6 +38,9 @@ class Model(Stored):
         self._family = checks.one_of("family", family, self._families)
         self._observations = 0
         super().__init__(seed)
+
+    def __repr__(self) -> str:
+        return described(self, self._family, features=self._dim, rows=self.observations)
 
     @property
     def observations(self) -> int:

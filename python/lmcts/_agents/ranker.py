@@ -11,6 +11,7 @@ from lmcts._agents.bandit import Batch, Context
 from lmcts._agents.dense_learner import checked_options, native_seed
 from lmcts._agents.explanation import Explanation
 from lmcts._core import checks
+from lmcts._core.display import described
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Seed, State
@@ -62,6 +63,9 @@ class Ranker(Stored):
         self._rewards = Rewards(family, reward_range)
         self._native = self._blank(*column_names(categorical, text), native_seed(self._rng))
         self._warm_start: State | None = None  # The rows and digest of a log that `lmcts fit` used.
+
+    def __repr__(self) -> str:
+        return described(self, self.family, rows=self.observations)
 
     def _blank(self, categorical: list[Any], text: list[Any], seed: int) -> _features.Ranker:
         temperature, discount = self._options["temperature"], self._options["discount"]

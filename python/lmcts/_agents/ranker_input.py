@@ -1,7 +1,9 @@
 """Brings what a `Ranker` is given to the forms that its native model reads."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -58,7 +60,7 @@ def _items(items: Any) -> tuple[Contexts, int | None]:
         for item in items:
             if not isinstance(item, Mapping):
                 raise TypeError(
-                    f"items holds a {type(item).__name__}; expected a dict for each item, such as "
+                    f"items holds {reprlib.repr(item)}; expected a dict for each item, such as "
                     "{'id': 'a7', 'price': 59.0}"
                 )
     elif not isinstance(items, Mapping) and not (
@@ -108,4 +110,5 @@ def labels(items: Any, count: int) -> list[Any]:
     else:
         ids = [item.get("id") if isinstance(item, Mapping) else None for item in items]
     plain = [name.item() if isinstance(name, np.generic) else name for name in ids]
+    plain = [str(name) if isinstance(name, UUID) else name for name in plain]
     return [name if isinstance(name, str | int) else index for index, name in enumerate(plain)]

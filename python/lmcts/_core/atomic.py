@@ -18,6 +18,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     path = path.resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save to {path}: its folder does not exist")
+    if path.is_dir():
+        raise IsADirectoryError(f"cannot save to {path}: it is a folder")
     kept = stat.S_IMODE(path.stat().st_mode) if path.is_file() else None
     mode = 0o666 if kept is None else kept
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")

@@ -86,13 +86,17 @@ def generator(seed: object) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else integer("seed", seed, lowest=0))
 
 
-def numbers(name: str, value: object) -> Floats:
-    """An array of finite float64 values, of any shape."""
+def refuse_sparse(name: str, value: object) -> None:
     if type(value).__module__.startswith("scipy.sparse"):
         raise TypeError(
             f"{name} is a SciPy sparse matrix; expected a dense array. "
             "lmcts.SparseLMCTS is the agent for sparse features"
         )
+
+
+def numbers(name: str, value: object) -> Floats:
+    """An array of finite float64 values, of any shape."""
+    refuse_sparse(name, value)
     try:
         array = np.asarray(value)
         if array.dtype.kind == "O" and not any(isinstance(item, str) for item in array.flat):

@@ -1,6 +1,12 @@
-"""Keeps users' text as text in a terminal and in a plot."""
+"""How things read in a terminal and in a plot, where users' text must stay text."""
 
 _LONGEST = 60
+
+
+def described(agent: object, family: str, **counts: int) -> str:
+    """An agent's `repr`."""
+    listed = " ".join(f"{name}={count}" for name, count in counts.items())
+    return f"<{type(agent).__name__} {family} {listed}>"
 
 
 def shortened(text: str) -> str:

@@ -1,5 +1,6 @@
 """Tells one context from a batch, and turns frames into columns."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -34,7 +35,14 @@ def as_contexts(context: Any, argument: str = "context") -> tuple[Contexts, int 
         named = context.to_dict()
         is_column = all(isinstance(key, int) and _is_context(row) for key, row in named.items())
         return as_contexts(list(context)) if named and is_column else (named, None)
-    array = checks.numbers(argument, context)
+    checks.refuse_sparse(argument, context)
+    try:
+        array = checks.numbers(argument, context)
+    except TypeError:
+        raise TypeError(
+            f"{argument} is {reprlib.repr(context)}; expected a dict such as {{'age': 31, 'plan': "
+            "'free'}, a list or a frame of those, or real numbers in rows of equal length"
+        ) from None
     if array.ndim not in (1, 2):
         raise ValueError(
             f"{argument} has shape {array.shape}; expected a dict, a 1-D array or a batch of them"

@@ -7,6 +7,7 @@ from decimal import Decimal
 from enum import Enum
 from numbers import Integral, Real
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -20,6 +21,8 @@ def simplify(name: str | int, value: Any, whose: str = "context") -> Any:
     if pandas and (value is pandas.NA or value is pandas.NaT):
         return None
     if pandas and isinstance(value, pandas.Interval):
+        return str(value)
+    if isinstance(value, UUID):
         return str(value)
     if isinstance(value, Enum):
         return category(value.value if isinstance(value.value, str | int | float) else value.name)
