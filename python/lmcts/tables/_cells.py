@@ -62,13 +62,21 @@ def is_value(cell: str) -> bool:
     return is_number(cell) or is_moment(cell)
 
 
+def nulled(cells: Cells, where: Any) -> Cells:
+    """With null where the flags are true.
+
+    Given one null in place of an array of them, pyarrow 23 and older garble a slice of text.
+    """
+    return pc.if_else(where, pa.nulls(len(cells), cells.type), cells)
+
+
 def blanked(cells: Cells, words: Iterable[str]) -> Cells:
     """Trimmed text, with null for these words in any letter case."""
     cells = pc.utf8_trim_whitespace(cells)
     absent = pc.is_in(
         pc.utf8_lower(cells), pa.array([w.strip().lower() for w in words], pa.string())
     )
-    return pc.if_else(absent, None, cells) if pc.any(absent).as_py() else cells
+    return nulled(cells, absent) if pc.any(absent).as_py() else cells
 
 
 def floats(cells: Cells) -> Floats:
@@ -84,7 +92,7 @@ def numbers(cells: Cells, decimal: str) -> Floats:
     bare = pc.replace_substring(cells, "−", "-")
     bare = pc.replace_substring_regex(bare, r"^-([$€£¥])", r"\1-")
     bare = pc.replace_substring_regex(bare, _DECORATION, "")
-    bare = pc.if_else(pc.match_substring_regex(bare, _NUMBER[decimal]), bare, None)
+    bare = nulled(bare, pc.invert(pc.match_substring_regex(bare, _NUMBER[decimal])))
     bare = pc.replace_substring_regex(bare, f"[^-+0-9eE{decimal}]", "")
     values = floats(pc.replace_substring(bare, ",", "."))
     return np.where(mask(pc.ends_with(cells, "%")), values / 100, values)

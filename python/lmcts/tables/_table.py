@@ -179,7 +179,7 @@ class Table:
             return cells
         values = _cells.floats(cells)
         absent = np.isnan(values) | np.isin(values, codes)
-        return pc.if_else(absent, None, cells) if absent.any() else cells
+        return _cells.nulled(cells, absent) if absent.any() else cells
 
     def values(self, column: str) -> list[Any]:
         """A column as Python values, just as they were written."""

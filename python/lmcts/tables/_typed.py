@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lmcts.tables._cells import Cells, as_text
+from lmcts.tables._cells import Cells, as_text, nulled
 
 MIXED = pa.struct({"text": pa.string(), "number": pa.float64()})
 """Every value as text, and beside it those that were stored as numbers."""
@@ -80,7 +80,7 @@ def written(cells: Cells) -> Cells:
     """Without the numbers of a mixed column."""
     if cells.type != MIXED:
         return cells
-    return pc.if_else(pc.struct_field(cells, "number").is_null(), text_of(cells), None)
+    return nulled(text_of(cells), pc.struct_field(cells, "number").is_valid())
 
 
 def plain_type(kind: Any) -> Any:
