@@ -126,6 +126,7 @@ def test_torchs_checkpoint_tools_carry_the_random_stream(preconditioned, flat):
         for seed, model in enumerate(models)
     )
     descend(first, models[0][0], 5)
+    first.zero_grad()  # torch 2.4 refuses an optimizer that has gradients and no state, SGD too.
     options = checkpoints.StateDictOptions(flatten_optimizer_state_dict=flat)
     saved = deepcopy(checkpoints.get_optimizer_state_dict(models[0], first, options=options))
     checkpoints.set_optimizer_state_dict(models[1], second, saved, options=options)

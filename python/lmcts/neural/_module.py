@@ -113,7 +113,8 @@ class UserNetwork:
         pieces = torch.autograd.grad(
             outputs, self._parameters, delta, retain_graph=again, materialize_grads=True
         )
-        return torch.cat([piece.to_dense().reshape(-1) for piece in pieces])
+        # Older torch gives an unused parameter zeros that require a gradient.
+        return torch.cat([piece.detach().to_dense().reshape(-1) for piece in pieces])
 
     @torch.enable_grad()
     def gradient(self, inputs: Tensor, slope: Callable[[Tensor], Tensor]) -> Tensor:
