@@ -20,6 +20,7 @@ BUILD := build/main
 NATIVE_SOURCES := CMakeLists.txt $(shell find csrc -type f)
 INSTALLED := $(VENV)/installed-cuda-$(LMCTS_CUDA)
 
+demo: UNITY = ON
 demo: setup
 	$(PYTHON) -m lmcts demo
 
@@ -45,7 +46,8 @@ $(VENV)/dev-tools: requirements-dev.txt $(VENV)/build-tools
 $(INSTALLED): $(VENV)/build-tools pyproject.toml $(NATIVE_SOURCES)
 	@echo "Installing lmcts. The first build takes a few minutes."
 	$(PIP) --no-build-isolation --editable . --config-settings=build-dir=$(BUILD) \
-	  --config-settings=cmake.args="-DLMCTS_WERROR=$(WERROR);-DCMAKE_UNITY_BUILD=$(UNITY);-DLMCTS_CUDA=$(LMCTS_CUDA);-DLMCTS_TESTS=OFF;-DLMCTS_BENCH=OFF"
+	  --config-settings=cmake.define.CMAKE_UNITY_BUILD=$(UNITY) \
+	  --config-settings=cmake.args="-DLMCTS_WERROR=$(WERROR);-DLMCTS_CUDA=$(LMCTS_CUDA);-DLMCTS_TESTS=OFF;-DLMCTS_BENCH=OFF"
 	rm -f $(VENV)/installed-*
 	touch $@
 
