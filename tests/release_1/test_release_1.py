@@ -52,3 +52,15 @@ def test_a_pickled_decision_opens():
     decision = pickle.loads((HERE / "saved" / "decision.pickle").read_bytes())
     assert isinstance(decision, lmcts.Decision)
     assert (decision.arm, decision.probability, decision.action) == (1, 0.75, "b")
+
+
+def test_pickled_results_and_problems_still_print_plot_and_run(tmp_path):
+    old = pickle.loads((HERE / "saved" / "results.pickle").read_bytes())
+    again = lmcts.experiments.run(old["problem"], ["lints"], rounds=20, seeds=2)
+    np.testing.assert_allclose(old["run"].regret["lints"], again.regret["lints"])
+    assert list(old["sweep"].table()["ridge"]) == [1, 9]
+    assert old["evaluation"].verdict == "better"
+    assert "better than the logged one" in str(old["evaluation"])
+    for name in ("run", "evaluation"):
+        old[name].plot(tmp_path / f"{name}.png")
+        assert (tmp_path / f"{name}.png").stat().st_size > 0
