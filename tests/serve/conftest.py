@@ -190,7 +190,7 @@ class Site:
 def launcher():
     for name in ("fastapi", "uvicorn", "uvloop", "msgspec", "sqlalchemy", "alembic", "psycopg"):
         if find_spec(name) is None:
-            pytest.skip(f'needs {name}: pip install ".[serve]"')
+            pytest.skip(f'needs {name}: pip install "lmcts[serve]"')
     script = Path(__file__).with_name("launcher.py")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, script], **pipes) as process:

@@ -81,11 +81,13 @@ def export(
     database: Database = None,
 ) -> None:
     """Write the service's log and its present model."""
+    from lmcts.tables import counted
+
     with _needing_the_extra():
         from lmcts.serve import _export
 
         counts = _export.export(folder, database, out)
-    typer.echo(f"{out / _export.LOG}: {counts['written']:,} events")
+    typer.echo(f"{out / _export.LOG}: {counted(counts['written'], 'event')}")
     typer.echo(f"{out / _export.MODEL}: the present model")
     if counts["waiting"] or counts["inactive"]:
         waiting, inactive = counts["waiting"], counts["inactive"]
