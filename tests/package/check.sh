@@ -33,6 +33,11 @@ done
 user/bin/pip install --quiet --disable-pip-version-check --no-compile "${sources[0]}[serve]"
 user/bin/python "$root/tests/package/service.py"
 
-if [[ $(uname -m) == x86_64 ]]; then
-  qemu-x86_64 -cpu Nehalem user/bin/python "$root/tests/package/installed.py" baseline
+[[ $(uname -m) == x86_64 ]] || exit 0
+emulated() { qemu-x86_64 -cpu Nehalem user/bin/python "$@"; }
+emulated "$root/tests/package/without_avx.py"
+if [[ -n ${OPENBLAS_CORETYPE:-} ]]; then
+  echo "== SKIPPED the kernels without AVX: OPENBLAS_CORETYPE ties NumPy to this machine's CPU"
+else
+  emulated "$root/tests/package/installed.py" baseline
 fi
