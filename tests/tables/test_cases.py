@@ -87,7 +87,21 @@ def test_a_rare_spelling_in_a_context_is_the_usual_one_and_is_reported(path, sli
 
 def test_spellings_that_are_both_common_stay_apart():
     table = tables.read(pd.DataFrame({"plan": ["Pro", "pro"] * 10}))
-    assert list(tables.context(table, []).frame.plan.cat.categories) == ["Pro", "pro"]
+    features = tables.context(table, [])
+    assert list(features.frame.plan.cat.categories) == ["Pro", "pro"]
+    assert features.notes == [
+        "in column 'plan', 'Pro' and 'pro' differ only in spelling, and were kept apart"
+    ]
+    assert not tables.known_context(table, [], {"plan": ["Pro", "pro"]}).notes
+
+
+@pytest.mark.parametrize("other", ["PRO", "pro.", "ｐｒｏ"])
+def test_another_spelling_than_the_policys_is_reported(other):
+    table = tables.read(pd.DataFrame({"plan": [other, "free", "team"] * 10}))
+    features = tables.known_context(table, [], {"plan": ["free", "pro"]})
+    assert list(features.frame.plan[:3]) == [other, "free", "team"]
+    (note,) = features.notes
+    assert f"the policy's 'pro' and {other!r} differ only in spelling" in note
 
 
 ARFF = (

@@ -265,6 +265,7 @@ def _categories(table: Table, name: str, notes: list[str]) -> _Categorical:
     labels = _labels.survey(table, name, MAX_CATEGORIES, "Leave it out with --exclude")
     notes += labels.mend_slips(table, f"in column {quoted(name)} the value")
     texts = [_cells.as_text(+v if isinstance(v, bool) else v) for v in labels.values]
+    notes += _kept_apart(name, texts)
     return _Categorical(labels, texts, table.rows)
 
 
@@ -275,4 +276,18 @@ def _known_categories(
     notes += labels.mend_slips(table, f"in column {quoted(name)} the value")
     own = {_cells.as_category(text): text for text in known} | {text: text for text in known}
     texts = [own.get(v) or own.get(_cells.as_category(v), str(v)) for v in labels.values]
+    notes += _kept_apart(name, texts, known)
     return _Categorical(labels, texts, table.rows)
+
+
+def _kept_apart(name: str, texts: list[str], known: Sequence[str] = ()) -> list[str]:
+    """Notes on categories that look alike, unless the policy has learned each of them."""
+    values, notes = list(dict.fromkeys([*known, *texts])), []
+    for group in _labels.spellings(values):
+        if group[-1] >= len(known):
+            shown = (("the policy's " * (at < len(known))) + quoted(values[at]) for at in group[:4])
+            notes.append(
+                f"in column {quoted(name)}, {' and '.join(shown)} differ only in spelling, "
+                "and were kept apart"
+            )
+    return notes[:_STRAYS_SHOWN]
