@@ -192,9 +192,8 @@ def test_items_that_make_no_sense_are_refused(arguments, message):
 
 def test_a_ranker_that_knows_none_of_the_candidates_fields_is_refused():
     ranker = greedy([{"sku": f"s{index}"} for index in range(5)])
-    with pytest.raises(
-        ValueError, match=r"knows items by 'sku', but the log's have 'id', .*'size'"
-    ):
+    fields = "'id', ('size', 'kind'|'kind', 'size')"  # Older pyarrow sorts a struct's fields.
+    with pytest.raises(ValueError, match=f"knows items by 'sku', but the log's have {fields}"):
         evaluate(log_of("A column of candidates"), **ROLES, items="offer", policy=ranker)
 
 
