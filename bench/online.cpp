@@ -10,7 +10,7 @@
 #include <random>
 
 #include "cpu/noise.hpp"
-#include "online/arm_model.hpp"
+#include "online/dense/arm_model.hpp"
 
 namespace lmcts {
 namespace {
@@ -30,19 +30,19 @@ class Langevin {
 
   Index choose(const Arms& arms) {
     Index best = 0;
-    model_.rank(arms.data(), arms.rows(), 1, &best);
+    model_.rank({arms.data(), arms.rows()}, 1, &best);
     return best;
   }
   void update(const double* features, double reward) { model_.learn({1, features, &reward}); }
 
  private:
-  static online::Options options() {
-    online::Options options;
+  static online::dense::Options options() {
+    online::dense::Options options;
     options.temperature = kTemperature;
     return options;
   }
 
-  online::ArmModel model_;
+  online::dense::ArmModel model_;
 };
 
 template <bool kRankOne>

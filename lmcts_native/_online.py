@@ -1,6 +1,7 @@
-"""The extension module behind the dense agents, built for this CPU. Its types are in the stub."""
+"""The extension module behind the agents, built for this CPU. Its types are in the stub."""
+
+import sys
 
 from lmcts_native import _isa
 
-_built = _isa.load("online")
-ActionModel, ArmModel, Options = _built.ActionModel, _built.ArmModel, _built.Options
+sys.modules[__name__] = _isa.load("online")

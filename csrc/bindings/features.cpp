@@ -3,7 +3,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/features_reading.hpp"
-#include "bindings/ranker.hpp"
+#include "bindings/online.hpp"
 #include "bindings/record.hpp"
 #include "online/features/schema.hpp"
 
@@ -110,7 +110,7 @@ Encoder create(const py::list& categorical, const py::list& text, Index max_cate
 
 }  // namespace
 
-PYBIND11_MODULE(LMCTS_MODULE, module) {
+void bind_features(py::module_& module) {
   py::register_local_exception_translator([](std::exception_ptr error) {
     try {
       if (error) std::rethrow_exception(error);
@@ -139,7 +139,6 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
       .def("save", [](Encoder& self) { return save(self.schema); })
       .def("restore",
            [](Encoder& self, const py::dict& fields) { self.schema = restored(Schema(), fields); });
-  bind_ranker(module);
 }
 
 }  // namespace lmcts::online

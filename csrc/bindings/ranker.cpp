@@ -1,9 +1,8 @@
-#include "bindings/ranker.hpp"
-
 #include <pybind11/stl.h>
 
 #include "bindings/features_reading.hpp"
 #include "bindings/interrupts.hpp"
+#include "bindings/online.hpp"
 #include "bindings/record.hpp"
 #include "online/ranker/draws.hpp"
 #include "online/ranker/effects.hpp"
@@ -75,9 +74,9 @@ class Ranker {
     Array<Index> places({draws, k});
     Index* out = places.mutable_data();
     interruptible(10.0 * draws * space->offer.use_count(), [&](const Poll& poll) {
-      space->draws.start(model(), space->offer, model().settings().temperature);
+      to_scores(model(), space->offer, model().settings().temperature, space->scores);
       for (Index draw = 0; draw < draws; ++draw, poll()) {
-        space->draws.rank(k, state_.stream, out + draw * k);
+        space->policy.rank(space->scores, k, state_.stream, out + draw * k);
       }
     });
     return places;
@@ -90,8 +89,9 @@ class Ranker {
     std::vector<Index> chosen(k);
     std::vector<double> chances(k * count);
     interruptible(1.0 * k * draws * (count + space->offer.use_count()), [&](const Poll& poll) {
-      space->draws.start(model(), space->offer, model().settings().temperature);
-      space->draws.decide(k, draws, floor, state_.stream, poll, chosen.data(), chances.data());
+      to_scores(model(), space->offer, model().settings().temperature, space->scores);
+      space->policy.decide(space->scores, k, draws, floor, state_.stream, poll, chosen.data(),
+                           chances.data());
     });
     py::list slots(k);
     for (Index slot = 0; slot < k; ++slot) {
@@ -129,9 +129,10 @@ class Ranker {
     Array<double> drawn({draws, count});
     double* out = drawn.mutable_data();
     interruptible(10.0 * draws * offer.use_count(), [&](const Poll& poll) {
-      space->draws.start(model(), offer, 1);
-      Stream own;  // So that explaining changes no later choice.
-      space->draws.sample(draws, own, poll, out);
+      to_scores(model(), offer, 1, space->scores);
+      space->scores.family = Family::kGaussian;  // For draws of the predictors themselves.
+      Stream own;                                // So that explaining changes no later choice.
+      space->policy.sample_means(space->scores, draws, own, poll, out);
     });
     return py::make_tuple(means, spreads, drawn, effects);
   }
@@ -207,7 +208,8 @@ class Ranker {
     Cells cells;
     Row row;
     Offer offer;
-    Draws draws;
+    Scores scores;
+    Policy policy;
   };
 
   // Working space is lent for a call, since a signal's handler may make another within it.

@@ -6,8 +6,8 @@
 
 #include <algorithm>
 
-#include "bindings/divergence.hpp"
 #include "bindings/interrupts.hpp"
+#include "bindings/online.hpp"
 #include "bindings/record.hpp"
 #include "online/sparse/posterior.hpp"
 
@@ -101,8 +101,7 @@ Posterior create(const std::string& family, double temperature, std::optional<do
 
 }  // namespace
 
-PYBIND11_MODULE(LMCTS_MODULE, module) {
-  lmcts::translate_divergence();
+void bind(py::module_& module) {
   module.attr("MAX_DIM") = kMaxDim;
   module.attr("MAX_ROWS") = kMaxRows;
 
@@ -145,3 +144,5 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
 }
 
 }  // namespace lmcts::sparse
+
+void lmcts::online::bind_sparse(py::module_& module) { sparse::bind(module); }

@@ -51,6 +51,13 @@ class Archive {
 
   bool restoring() const { return restoring_; }
 
+  // Whether to archive a part that a record may lack: `wanted` when saving, and when restoring
+  // whether the record has the field `name`.
+  template <class T = double>
+  bool optional(const std::string& name, bool wanted = true) {
+    return restoring_ ? !fields<T>()[name].empty() : wanted;
+  }
+
   // Before restoring allocates for `count` values: they must be in the record.
   template <class T = double>
   void expect(const std::string& name, Index count) {

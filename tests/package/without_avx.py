@@ -12,6 +12,6 @@ sys.modules["lmcts_native"] = package = types.ModuleType("lmcts_native")
 package.__path__ = [str(folder)]
 
 assert not importlib.import_module("lmcts_native._probe").HAS_AVX2
-for name in ("_kernels_baseline", "_online_baseline", "_features", "_sparse"):
+for name in ("_kernels_baseline", "_online_baseline"):
     importlib.import_module(f"lmcts_native.{name}")
 print("The portable modules load without AVX")

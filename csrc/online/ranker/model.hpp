@@ -11,7 +11,7 @@
 
 #include "online/poll.hpp"
 #include "online/ranker/prior.hpp"
-#include "online/stats/change.hpp"
+#include "online/rewards/change.hpp"
 
 namespace lmcts::online::ranker {
 

@@ -183,7 +183,11 @@ class ScoringLearner(Learner):
     ) -> tuple[list[int], Table]:
         def decision(row: Floats) -> tuple[int, Floats]:
             return selection.draw_by_win_share(
-                lambda count: self._drawn(np.tile(row, (count, 1)), slots), draws, floor, self._rng
+                lambda count: self._drawn(np.tile(row, (count, 1)), slots),
+                len(slots),
+                draws,
+                floor,
+                self._rng,
             )
 
         decisions = [decision(row) for row in rows]

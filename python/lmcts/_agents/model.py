@@ -94,7 +94,7 @@ class Model(Stored):
 
         def decision(offer: Any) -> Decision:
             arm, probabilities = selection.draw_by_win_share(
-                lambda count: self._explore(offer, count), draws, floor, self._rng
+                lambda count: self._explore(offer, count), offer.shape[0], draws, floor, self._rng
             )
             return Decision(arm, float(probabilities[arm]), probabilities)
 

@@ -1,4 +1,4 @@
-"""From scores to choices, with ties broken at random."""
+"""The native policy, for the agents that draw their scores in Python."""
 
 import math
 from collections.abc import Callable
@@ -7,17 +7,12 @@ import numpy as np
 
 from lmcts._core import checks
 from lmcts._core.types import Floats, Indices
+from lmcts_native import _online
 
 DRAWS = 100
 """How many draws `decide` takes unless told."""
 
 _MAX_DRAWS = 10_000_000
-_DRAWS_AT_ONCE = 1024
-
-
-def _require_finite(scores: Floats) -> None:
-    if not np.isfinite(scores).all():
-        raise FloatingPointError("the model's scores are not finite; scale the features down")
 
 
 def best_of_one(scores: Floats, rng: np.random.Generator) -> int:
@@ -25,14 +20,12 @@ def best_of_one(scores: Floats, rng: np.random.Generator) -> int:
     row = scores[0].tolist()
     if len(row) <= 256 and math.isfinite(sum(row)) and row.count(highest := max(row)) == 1:
         return int(row.index(highest))
-    _require_finite(scores)
-    return int(rng.choice(np.flatnonzero(scores[0] == scores.max())))
+    return int(top(scores, 1, rng).item())
 
 
 def top(scores: Floats, k: int, rng: np.random.Generator) -> Indices:
     """The indices of the k largest scores in each row, best first."""
-    _require_finite(scores)
-    return np.lexsort((rng.random(scores.shape), -scores))[:, :k]
+    return _online.rank_drawn(scores, k, int(rng.integers(2**53)))
 
 
 def explored(scores: Floats, rate: float, rng: np.random.Generator) -> Floats:
@@ -49,17 +42,10 @@ def decision_options(draws: object, floor: object) -> tuple[int, float]:
 
 
 def draw_by_win_share(
-    score: Callable[[int], Floats], draws: int, floor: float, rng: np.random.Generator
+    score: Callable[[int], Floats], arms: int, draws: int, floor: float, rng: np.random.Generator
 ) -> tuple[int, Floats]:
     """Each arm's share of wins mixed with a uniform floor, and an arm drawn from that vector.
 
     `score(count)` gives one row of scores for each of `count` fresh draws.
     """
-    wins = np.zeros(1)
-    for done in range(0, draws, _DRAWS_AT_ONCE):
-        scores = score(min(_DRAWS_AT_ONCE, draws - done))
-        _require_finite(scores)
-        winners = scores == scores.max(axis=1, keepdims=True)
-        wins = wins + (winners / winners.sum(axis=1, keepdims=True)).sum(axis=0)
-    probabilities = (1 - floor) * wins / draws + floor / len(wins)
-    return int(rng.choice(len(wins), p=probabilities)), probabilities
+    return _online.decide_drawn(score, arms, draws, floor, int(rng.integers(2**53)))

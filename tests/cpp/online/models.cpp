@@ -1,13 +1,17 @@
 // The dense models' parts against plain loops, and their whole life cycle for the sanitizers.
+#include <numeric>
 #include <random>
 
 #include "damage.hpp"
-#include "online/action_model.hpp"
-#include "online/arm_model.hpp"
+#include "online/dense/action_model.hpp"
+#include "online/dense/arm_model.hpp"
 
 namespace lmcts::online {
 namespace {
 
+using namespace dense;
+using forest::Neighbours;
+using forest::Sample;
 using test::check;
 using test::check_near;
 
@@ -76,21 +80,16 @@ void a_row_is_expanded_at_its_mode(Family family, double reward) {
 }
 
 void the_nearest_rows_are_those_that_a_plain_search_finds() {
-  Summary summary((Options()));
-  summary.widen(11);
   Sample sample(1);
   sample.widen(12);
   Stream stream;
   Vector row(12);
   for (int i = 0; i < 203; ++i) {
-    Vector features(11);
-    for (double& value : features) value = generator() % 2;
-    summary.observe(features.data(), 0, 1);
-    summary.to_row(features.data(), row.data());
+    for (Index j = 1; j < 12; ++j) row[j] = generator() % 2;
     sample.offer(row.data(), {}, stream);
   }
   Neighbours neighbours;
-  neighbours.refresh(sample, summary);
+  neighbours.refresh(sample);
   std::vector<Index> expected(202);
   std::iota(expected.begin(), expected.end(), 0);
   std::ranges::stable_sort(expected, {}, [&](Index i) {
@@ -162,8 +161,8 @@ void arms_are_ranked_and_decided_at_any_width(const Options& options, Index dim)
     const Vector arms = normals(count * dim);
     Vector chances(count);
     std::vector<Index> order(count);
-    model.rank(arms.data(), count, count, order.data());
-    model.decide(arms.data(), count, 1 + 3 * round, 0.05, chances.data());
+    model.rank({arms.data(), count}, count, order.data());
+    model.decide({arms.data(), count}, 1 + 3 * round, 0.05, chances.data());
     check_near(std::reduce(chances.begin(), chances.end()), 1, 1e-9, "probabilities");
     const double reward = arms[order[0] * dim] > 0;
     model.learn({1, &arms[order[0] * dim], &reward});

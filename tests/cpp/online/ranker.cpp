@@ -51,12 +51,13 @@ Offer offer_of(Model& model, Index t) {
 }
 
 void decide(Model& model) {
-  Draws draws;
+  Scores scores;
   Stream stream(1);
   Index chosen[kKinds];
   double chances[kKinds * kKinds];
-  draws.start(model, offer_of(model, 16), 1);
-  draws.decide(kKinds, 131, 0.05, stream, kNoPoll, chosen, chances);
+  const Offer offer = offer_of(model, 16);
+  to_scores(model, offer, 1, scores);
+  Policy().decide(scores, kKinds, 131, 0.05, stream, kNoPoll, chosen, chances);
   check(chosen[0] + chosen[1] + chosen[2] == 3, "a full slate has each item once");
 }
 

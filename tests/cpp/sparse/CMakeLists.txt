@@ -1,2 +1,2 @@
 lmcts_add_test(sparse_posterior_test posterior_test.cpp)
-target_link_libraries(sparse_posterior_test PRIVATE sparse)
+target_link_libraries(sparse_posterior_test PRIVATE online_${LMCTS_BEST_ISA})

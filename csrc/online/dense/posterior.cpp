@@ -1,0 +1,327 @@
+#include "online/dense/posterior.hpp"
+
+#include <utility>
+
+#include "online/rewards/noise.hpp"
+
+namespace lmcts::online::dense {
+namespace {
+
+// A bernoulli or poisson head keeps its share of kRowsShared rows, within these bounds.
+constexpr Index kRowsShared = 65'536, kManyRows = 32'768, kFewRows = 4096, kFewestRows = 16;
+constexpr double kLifetimesKept = 8;
+constexpr Index kBytesBesideRow = 80;  // Its entry and its importance.
+
+// Each row pays for this many multiplications of renewals, or for this share of one if that is
+// more.
+constexpr double kWorkPerRow = 4e6, kRenewalsPerRow = 1.0 / 24;
+
+constexpr Index kLongBatch = 8;
+constexpr int kMostScaleFits = 16;
+constexpr double kSettledScales = 1.1;
+
+// After a change, the earlier rows keep this share of the weight of the rows that showed it.
+constexpr double kKeptAfterChange = 0.125;
+
+// A model that does not fit overstates its contrasts, so a fall of this many standard deviations
+// shows no change.
+constexpr double kContrastBias = 0.05;
+
+}  // namespace
+
+Posterior::Posterior(const Options& options, Index dim, Index heads)
+    : options_(options), summary_(options), heads_(heads) {
+  if (heads > 0) blank_ = blank_head();
+  widen(dim);
+}
+
+template <class Visit>
+void Posterior::each_head(Visit visit) {
+  if (blank_) visit(*blank_);
+  for (std::optional<Head>& head : heads_) {
+    if (head) visit(*head);
+  }
+}
+
+Head Posterior::blank_head() const {
+  Head head{Target(options_)};
+  head.target.reshape(summary_.stride(), rows_kept());
+  return head;
+}
+
+Index Posterior::rows_kept() const {
+  const Index sharing = std::max<Index>(1, heads());
+  const Index row_bytes = summary_.stride() * Index{sizeof(double)} + kBytesBesideRow;
+  const Index fitting = std::min(std::clamp(kRowsShared / sharing, kFewRows, kManyRows),
+                                 kMostBytesKept / row_bytes / sharing);
+  // Rows that have faded away would only crowd out those that count.
+  return std::max<double>(kFewestRows,
+                          std::min<double>(fitting, kLifetimesKept / (1 - options_.discount)));
+}
+
+void Posterior::reshape_heads() {
+  const Index rows = rows_kept();
+  each_head([&](Head& head) { head.target.reshape(summary_.stride(), rows); });
+  row_.resize(summary_.stride());
+  prepared_ = false;
+}
+
+void Posterior::widen(Index dim) {
+  const Index width = this->dim() + 1;
+  each_head([&](Head& head) { head.chain.clear_padding(width); });
+  summary_.widen(dim);
+  scales_.widen(dim);
+  reshape_heads();
+  renew_prior(options_.ridge.has_value());
+}
+
+void Posterior::merge(const Merge& merge) {
+  summary_.merge(merge);
+  scales_.reset(merge.from);
+  each_head([&](Head& head) { head.target.merge(merge.after_intercept()); });
+  renew_prior(true);
+}
+
+void Posterior::add_heads(Index count) {
+  heads_.resize(heads() + count);
+  if (!blank_) blank_ = blank_head();
+  reshape_heads();
+}
+
+void Posterior::drop_head(Index slot) {
+  std::swap(heads_[slot], heads_.back());
+  const bool had_rows = heads_.back().has_value();
+  heads_.pop_back();
+  reshape_heads();
+  if (!had_rows) return;
+  Moments left;
+  each_head([&](Head& head) { left.add(head.target.rewards()); });
+  summary_.keep_only(left);
+  renew_prior(false);
+  unprepared_rows_ = 1;  // Which pays for spreading that prior.
+}
+
+void Posterior::renew_prior(bool at_once) {
+  prior_ = summary_.prior(scales_.of_features());
+  each_head([&](Head& head) { head.target.prior_changed(at_once); });
+  heads_to_renew_ = heads();
+  prepared_ = false;
+}
+
+void Posterior::give_scale(Index feature) {
+  const double precision = summary_.precision_of(feature, scales_.of_features()[feature]);
+  prior_.diagonal[feature + 1] = precision;
+  each_head([&](Head& head) { head.target.rescale(feature + 1, precision); });
+}
+
+void Posterior::discount(double factor) {
+  summary_.discount(factor);
+  for (std::optional<Head>& head : heads_) {
+    if (head) head->target.discount(factor);
+  }
+}
+
+Quadratic::Forecast Posterior::learn(const Batch& batch, Index row, const Poll& poll) {
+  prepared_ = false;
+  ++observations_;
+  ++unprepared_rows_;
+  if (options_.discount < 1) discount(options_.discount);
+  const double weight = batch.weight(row), reward = batch.rewards[row];
+  if (weight == 0) return {};
+  const double* features = batch.features + row * dim();
+  const bool due = summary_.observe(features, reward, weight);
+  for (const Index j : summary_.newly_varied()) give_scale(j);
+  if (due) {
+    // A given prior is restated once, when the first row sets the origin. Within a batch, heads
+    // that renew anyway take the latest prior, and `prepare` sends it to the rest.
+    if (options_.ridge) {
+      renew_prior(true);
+    } else if (batch.rows > 1) {
+      prior_ = summary_.prior(scales_.of_features());
+    }
+    prior_due_ = !options_.ridge;
+  }
+  std::optional<Head>& head = heads_[batch.head(row)];
+  if (!head) {
+    const bool last = std::ranges::count_if(heads_, std::logical_not()) == 1;
+    head = last ? std::exchange(blank_, std::nullopt) : blank_;
+  }
+  summary_.to_row(features, row_.data());
+  const auto forecast = head->target.learn(row_, reward - summary_.reward_origin(), weight,
+                                           {prior_, std::sqrt(noise_variance_), poll});
+  head->chain.target_moved();
+  return forecast;
+}
+
+bool Posterior::forget_on_change(const Batch& batch, Index row, const Quadratic::Forecast& forecast,
+                                 double correction, double tolerance) {
+  const double weight = batch.weight(row), reward = batch.rewards[row];
+  if (!options_.forgets_on_change || weight == 0) return false;
+  Head& head = this->head(batch.head(row));
+  const double slope = Expansion::at(options_.family, forecast.mean).curvature;
+  const double variance =
+      noise_variance(head.target) * slope * (1 + weight * slope * forecast.variance);
+  const double expected = mean_at(forecast.mean) + correction, error = weight * (reward - expected);
+  // Where high and low rewards trade places, their mean stays and only their contrast falls.
+  const double spread = std::sqrt(summary_.reward_variance());
+  const double contrast =
+      spread > 0 ? std::clamp((expected - summary_.reward_mean()) / spread, -2.0, 2.0) : 0;
+  if (!std::isfinite(error * error + weight * variance + contrast)) return false;
+  const double own = head.changes.observe(error, weight * variance, weight * tolerance);
+  const double level = level_changes_.observe(error, weight * variance, weight * tolerance);
+  const double allowed =
+      weight * std::fabs(contrast) * std::max(tolerance / 2, kContrastBias * spread);
+  const double fall = contrast_changes_.observe(
+      error * contrast, weight * variance * contrast * contrast, allowed, true);
+  const double rows = level > 0  ? level
+                      : fall > 0 ? fall
+                                 : own * summary_.weight() / head.target.weight();
+  const double factor = kKeptAfterChange * rows / summary_.rows();
+  if (!(factor > 0 && factor < 0.5)) return false;
+  discount(factor);
+  level_changes_ = contrast_changes_ = {};
+  each_head([](Head& each) { each.changes = {}; });
+  renew_prior(true);
+  return true;
+}
+
+void Posterior::prepare(const Poll& poll) {
+  if (prepared_) return;
+  const double stride = summary_.stride(), renewal = stride * stride * stride / 3;
+  double budget = unprepared_rows_ * std::max(kWorkPerRow, kRenewalsPerRow * renewal);
+  // After a batch that is much of the history, or of the rewards' spread, the prior is brought to
+  // rest at once.
+  const double squares = summary_.reward_variance() * summary_.weight();
+  const bool settle =
+      unprepared_rows_ > 1 && (8 * unprepared_rows_ >= summary_.rows() ||
+                               (unprepared_rows_ >= kLongBatch && squares > 2 * prepared_squares_));
+  if (settle && !options_.ridge) renew_prior(true);
+  prepare_heads(budget, poll);
+  if (settle && !options_.ridge) {
+    for (int fit = 0; fit < kMostScaleFits; ++fit) {
+      const double moved = fit_scales();
+      if (moved == 1) break;
+      renew_prior(true);
+      prepare_heads(budget, poll);
+      if (moved < kSettledScales) break;
+    }
+  } else if (prior_due_) {
+    fit_scales();
+    renew_prior(false);
+  }
+  prior_due_ = false;
+  spread_prior(budget, poll);
+  estimate_noise();
+
+  double effects = 0;
+  for (Index slot = 0; summary_.has_unvaried() && slot < heads(); ++slot) {
+    effects += summary_.mean_square_effect(head(slot).target.quadratic().base());
+  }
+  typical_effect_ = effects > 0 ? std::sqrt(effects / heads()) : 0;
+  unprepared_rows_ = 0;
+  prepared_squares_ = squares;
+  prepared_ = true;
+}
+
+void Posterior::prepare_heads(double& budget, const Poll& poll) {
+  const Setting setting{prior_, std::sqrt(noise_variance_), poll};
+  each_head([&](Head& head) {
+    if (head.target.prepared()) return;
+    if (head.target.quadratic().stale()) poll();
+    head.target.prepare(setting, budget);
+  });
+}
+
+void Posterior::estimate_noise() {
+  if (!options_.quadratic()) return;
+  double squared_errors = 0, weight = 0;
+  each_head([&](Head& head) {
+    squared_errors += head.target.squared_errors();
+    weight += head.target.weight();
+  });
+  const double estimate = pooled_noise_variance(summary_.reward_variance(), squared_errors, weight);
+  noise_variance_ = options_.noise_variance.value_or(summary_.rewards_vary() ? estimate : 1);
+}
+
+// Heads take a new prior in turn, so that no one update pays for them all.
+void Posterior::spread_prior(double& budget, const Poll& poll) {
+  const Setting setting{prior_, std::sqrt(noise_variance_), poll};
+  for (; heads_to_renew_ > 0 && heads() > 0; --heads_to_renew_, ++next_to_renew_) {
+    Target& target = head(next_to_renew_ %= heads()).target;
+    while (target.has_old_prior()) {
+      if (budget <= 0) return;
+      target.take_new_prior(setting, budget);
+    }
+  }
+}
+
+// Each head's evidence is as of its last renewal. Taking the prior's part out of a coefficient's
+// posterior leaves the likelihood's.
+double Posterior::fit_scales() {
+  estimate_noise();
+  std::vector<Evidence> evidence;
+  for (const std::optional<Head>& head : heads_) {
+    if (!head) continue;
+    const Quadratic& fit = head->target.quadratic();
+    const Vector variances = fit.preconditioner().variances();
+    const double noise = noise_variance(head->target);
+    Evidence& own = evidence.emplace_back(Evidence{Vector(dim()), Vector(dim())});
+    for (Index j = 0; j < dim(); ++j) {
+      const double precision = 1 / variances[j + 1] - fit.prior().diagonal[j + 1];
+      if (!summary_.varied(j) || !(precision > 0 && noise > 0)) continue;
+      own.precision[j] = precision / summary_.squared_range(j);
+      own.pull[j] = fit.base()[j + 1] / variances[j + 1] / std::sqrt(noise) /
+                    std::sqrt(summary_.squared_range(j));
+    }
+  }
+  return scales_.fit(evidence, summary_.rows());
+}
+
+double Posterior::noise_variance(const Target& target) const {
+  if (options_.bounded_rewards() || options_.noise_variance) return noise_variance_;
+  return own_noise_variance(noise_variance_, target.squared_errors(), target.weight());
+}
+
+double Posterior::mean_at(double predictor) const {
+  return options_.quadratic() ? predictor + summary_.reward_origin()
+                              : Expansion::at(options_.family, predictor).mean;
+}
+
+void Posterior::archive(Archive& archive) {
+  summary_.archive(archive);
+  scales_.archive(archive, dim());
+  const Index width = dim() + 1;
+  archive.count("observations", observations_);
+  archive.number("noise_variance", noise_variance_, 0);
+  archive.count("prior.due", prior_due_, 1);
+  archive.count("prior.heads_to_renew", heads_to_renew_, Index{1} << 20);
+  archive.count("prior.next_to_renew", next_to_renew_);
+  if (options_.forgets_on_change) {
+    level_changes_.archive(archive);
+    contrast_changes_.archive(archive);
+  }
+
+  // A record may leave the prior out, for the one that the summary gives.
+  bool stated = true;
+  archive.count("prior.stated", stated, 1);
+  stated ? prior_.archive(archive, width) : void(prior_ = summary_.prior(scales_.of_features()));
+
+  const auto archive_head = [&](std::optional<Head>& head) {
+    bool present = head.has_value();
+    archive.count("head.present", present, 1);
+    if (archive.restoring()) head = present ? std::optional(Head{Target(options_)}) : std::nullopt;
+    if (!present) return;
+    head->target.archive(archive, width);
+    head->chain.archive(archive, width);
+    if (options_.forgets_on_change) head->changes.archive(archive);
+  };
+  archive.length("heads", heads_, "head.present");
+  for (std::optional<Head>& head : heads_) archive_head(head);
+  archive_head(blank_);
+  if (!archive.restoring()) return;
+  Archive::require(blank_ || std::ranges::none_of(heads_, std::logical_not()), "head.present");
+  prepared_squares_ = summary_.reward_variance() * summary_.weight();
+  reshape_heads();
+}
+
+}  // namespace lmcts::online::dense

@@ -1,0 +1,282 @@
+#include "online/dense/quadratic.hpp"
+
+#include <utility>
+
+#include "common/family.hpp"
+#include "online/algebra/mixing.hpp"
+
+namespace lmcts::online::dense {
+namespace {
+
+// Absorbing a row of more leverage than this would lose too many digits.
+constexpr double kHighestLeverage = 1e8;
+// A pending row is read in every step and every turn of conjugate gradients, and an absorbed one
+// only twice a round. Past this width that outweighs the cost of absorbing it.
+constexpr Index kWidestPending = 96;
+constexpr int kMostIterations = 200;
+
+// Renewing here leaves time to finish before the discount breaks the bound on the curvature.
+constexpr double kLowFade = 0.82;
+
+}  // namespace
+
+void Quadratic::make_stale() {
+  stale_ = true;
+  renewal_.reset();
+}
+
+bool Quadratic::needs_refactoring() const {
+  const Index absorbed = preconditioner_.absorbed(), many = stride() / 3;
+  return absorbed >= std::max<Index>(8, many) ||
+         absorbed + pending_.size() >= std::max<Index>(32, many) || fade_ < kLowFade;
+}
+
+void Quadratic::widen(Index stride) {
+  if (stride == this->stride()) return;
+  sums_.widen(stride);
+  base_.resize(stride);
+  make_stale();
+}
+
+void Quadratic::merge(const Merge& merge) {
+  sums_.merge(merge);
+  make_stale();
+}
+
+void Quadratic::discount(double factor) {
+  fade_ *= factor;
+  if (highest_curvature() <= kHighestCurvature) return;
+  sums_.scale(std::exchange(fade_, 1));
+  pending_squares_ = 0;
+  make_stale();
+}
+
+void Quadratic::rescale(Index coordinate, double precision) {
+  if (stale_) return;
+  prior_.diagonal[coordinate] = precision;
+  preconditioner_.set_diagonal(coordinate, 1 / std::sqrt(precision));
+  if (!renewal_) return;
+  renewal_->prior.diagonal[coordinate] = precision;
+  Rows& factor = renewal_->inverse_factor;
+  if (coordinate < factor.size()) factor[coordinate][coordinate] = 1 / std::sqrt(precision);
+}
+
+void Quadratic::renew(const PriorLoss& prior, const Poll& poll) {
+  double budget = kInfinity;
+  start_renewal(prior);
+  continue_renewal(budget, poll);
+}
+
+void Quadratic::start_renewal(const PriorLoss& prior) {
+  sums_.flush();
+  renewal_ = Renewal{prior, fade_};
+}
+
+void Quadratic::continue_renewal(double& budget, const Poll& poll) {
+  while (renewal_ && budget > 0) {
+    if (renewal_->inverse_factor.size() > 0) poll();
+    budget -= renewal_->advance(sums_);
+    if (renewal_->done()) finish_renewal();
+  }
+}
+
+void Quadratic::finish_renewal() {
+  if (renewal_->fade < 1) sums_.scale(renewal_->fade);
+  fade_ = std::min(1.0, fade_ / renewal_->fade);
+  prior_ = std::move(renewal_->prior);
+  preconditioner_.reset(std::move(renewal_->inverse_factor));
+  renewal_.reset();
+
+  pull_ = sums_.pull();
+  online::add(prior_.precision * prior_.level, prior_.centre, pull_);
+  mode_.resize(stride());
+  preconditioner_.whiten(pull_.data(), mode_.data());
+  const double squares = sums_.squares() + prior_.precision * prior_.level * prior_.level;
+  loss_ = std::max(0.0, squares - dot(mode_, mode_)) / 2;
+  base_.assign(stride(), 0);
+  preconditioner_.add_unwhitened(mode_, base_);
+  mode_.assign(stride(), 0);
+  pull_.assign(stride(), 0);
+  pending_.resize(0);
+  pending_.widen(stride());
+  pending_squares_ = leverage_ = 0;
+  stale_ = false;
+
+  // The rows that came while the factor was being made.
+  const Rows& late = sums_.waiting();
+  if (late.size() == 0) return;
+  Rows whitened = preconditioner_.whiten(late);
+  for (Index i = 0; i < late.size() && !stale_; ++i) {
+    whitened_.assign(whitened[i], whitened[i] + stride());
+    if (track(late[i], sums_.waiting_terms(i))) {
+      for (Index k = i + 1; k < late.size(); ++k) preconditioner_.catch_up(whitened[k]);
+    }
+    if (!stale_) find_mode(1e-3 * std::sqrt(loss_ / std::max(1.0, sums_.matrix()[0][0])));
+  }
+}
+
+Quadratic::Forecast Quadratic::forecast(const Vector& row) {
+  whitened_.resize(stride());
+  preconditioner_.whiten(row.data(), whitened_.data());
+  return {predictor(row.data(), whitened_.data()), dot(whitened_, whitened_) / fade_};
+}
+
+double Quadratic::predictor(const double* row, const double* whitened) const {
+  return dot(row, base_.data(), stride()) + dot(whitened, mode_.data(), stride());
+}
+
+// With the eigenvalues so close together, u·H⁻¹u is nearly (u·u)²/(u·Hu).
+double Quadratic::variance(const double* whitened) const {
+  const double squares = dot(whitened, whitened, stride());
+  double curved = squares;
+  if (fade_ < 1) {
+    direction_.assign(whitened, whitened + stride());
+    curve(direction_, curved_);
+    curved = dot(direction_, curved_);
+  } else if (pending_.size() > 0) {
+    along_.resize(padded(pending_.size()));
+    pending_.multiply(whitened, along_.data(), 0, pending_.size());
+    curved += dot(along_, along_);
+  }
+  return curved > 0 ? squares * (squares / curved) / fade_ : 0;
+}
+
+void Quadratic::add_to_sums(const double* row, const Terms& terms) {
+  sums_.add(row, terms);
+  if (!renewal_ && sums_.needs_flush()) sums_.flush();
+}
+
+bool Quadratic::add(const Vector& row, const Terms& terms) {
+  const Terms inflated = terms * (1 / fade_);
+  add_to_sums(row.data(), inflated);
+  return !stale_ && track(row.data(), inflated);
+}
+
+// Brings the whitened loss up to date with a row, whose whitened form is in `whitened_`.
+bool Quadratic::track(const double* row, const Terms& terms) {
+  const auto [curvature, pull, square] = terms;
+  const double leverage = curvature * dot(whitened_, whitened_);
+  if (!(leverage < kHighestLeverage)) {
+    make_stale();
+    return false;
+  }
+  const double at_base = dot(row, base_.data(), stride());
+  const double predictor = at_base + dot(whitened_, mode_);
+  loss_ +=
+      std::max(0.0, square + (curvature * predictor - 2 * pull) * predictor) / (2 + 2 * leverage);
+  leverage_ += leverage;
+  online::add(pull - curvature * at_base, whitened_, pull_);
+  for (double& value : whitened_) value *= std::sqrt(curvature);
+
+  along_.resize(padded(pending_.size()));
+  pending_.multiply(whitened_.data(), along_.data(), 0, pending_.size());
+  const double squares = pending_squares_ + 2 * dot(along_, along_) + leverage * leverage;
+  if (1 / fade_ + std::sqrt(squares) <= kHighestCurvature && stride() <= kWidestPending) {
+    pending_.append(whitened_.data());
+    pending_squares_ = squares;
+    return false;
+  }
+  preconditioner_.absorb(whitened_.data());
+  for (Index i = 0; i < pending_.size(); ++i) preconditioner_.catch_up(pending_[i]);
+  preconditioner_.catch_up(pull_.data());
+  preconditioner_.catch_up_point(mode_.data());
+  return true;
+}
+
+void Quadratic::revise(const double* row, const Terms& change) {
+  make_stale();
+  add_to_sums(row, change * (1 / fade_));
+}
+
+bool Quadratic::mode_has_jumped() const { return fade_ * dot(mode_, mode_) > 0.5 + 3 * leverage_; }
+
+void Quadratic::add_inflated_prior(const Vector& point, Vector& out, bool affine) const {
+  point_ = point;
+  affine ? void(theta_ = base_) : theta_.assign(stride(), 0);
+  preconditioner_.add_unwhitened(point_, theta_);
+  gradient_.assign(stride(), 0);
+  prior_.add_gradient(1 / fade_ - 1, theta_, affine, gradient_);
+  preconditioner_.whiten(gradient_.data(), point_.data());
+  online::add(1, point_, out);
+}
+
+// Conjugate gradients. Each iteration gains over a digit.
+void Quadratic::minimise(double tolerance, Vector& point) const {
+  curve(point, curved_, true);
+  residual_ = pull_;
+  online::add(-1, curved_, residual_);
+  direction_ = residual_;
+  double squares = dot(residual_, residual_);
+  const double enough = std::max(tolerance * tolerance, 1e-26 * squares);
+  for (int turn = 0; turn < kMostIterations && squares > enough; ++turn) {
+    curve(direction_, curved_);
+    const double curvature = dot(direction_, curved_);
+    if (!(curvature > 0)) break;
+    online::add(squares / curvature, direction_, point);
+    online::add(-squares / curvature, curved_, residual_);
+    const double before = std::exchange(squares, dot(residual_, residual_));
+    for (Index j = 0; j < stride(); ++j) {
+      direction_[j] = residual_[j] + squares / before * direction_[j];
+    }
+  }
+}
+
+Vector Quadratic::theta_at_mode(bool exact) const {
+  Vector point = mode_, theta;
+  if (exact) minimise(0, point);
+  to_theta(point, theta);
+  return theta;
+}
+
+void Quadratic::to_theta(Vector& point, Vector& theta) const {
+  theta = base_;
+  preconditioner_.add_unwhitened(point, theta);
+}
+
+// With the Hessian's eigenvalues between 1 and 1.3, a straight line in it is its inverse square
+// root to within 0.5%.
+void Quadratic::to_changes(Rows& columns) const {
+  constexpr double kSlope = -0.42;
+  const Index draws = columns.stride(), pending = pending_.size(), all = stride() * draws;
+  curved_columns_.reshape(draws, stride());
+  if (fade_ < 1) {
+    direction_.resize(stride());
+    for (Index draw = 0; draw < draws; ++draw) {
+      for (Index j = 0; j < stride(); ++j) direction_[j] = columns[j][draw];
+      curve(direction_, curved_);
+      for (Index j = 0; j < stride(); ++j)
+        columns[j][draw] += kSlope * (curved_[j] - direction_[j]);
+    }
+  } else if (pending > 0) {
+    along_columns_.reshape(draws, pending);
+    mix_rows({pending_[0], pending, stride(), stride(), 1}, columns[0], draws, along_columns_[0],
+             draws);
+    mix_rows({pending_[0], stride(), pending, 1, stride()}, along_columns_[0], draws,
+             curved_columns_[0], draws);
+    online::add(kSlope, curved_columns_[0], columns[0], all);
+  }
+  preconditioner_.unwhiten_columns(columns, curved_columns_);
+  std::swap(columns, curved_columns_);
+}
+
+void Quadratic::archive(Archive& archive, Index width) {
+  sums_.archive(archive, width);
+  base_.resize(padded(width));
+  archive.number("sums.fade", fade_, 0.5);
+  archive.count("factor.stale", stale_, 1);
+  if (stale_) return;
+  prior_.archive(archive, width);
+  preconditioner_.archive(archive, width);
+  pending_.archive(archive, "whitened.pending", width);
+  archive.number("whitened.pending_squares", pending_squares_, 0);
+  archive.array("whitened.base", base_, width, kBlock);
+  archive.array("whitened.mode", mode_, width, kBlock);
+  archive.array("whitened.pull", pull_, width, kBlock);
+  archive.number("whitened.leverage", leverage_);
+  archive.number("whitened.loss", loss_, 0);
+  bool under_way = renewing();
+  archive.count("renewal.under_way", under_way, 1);
+  if (under_way) (renewal_ ? *renewal_ : renewal_.emplace()).archive(archive, width, sums_);
+}
+
+}  // namespace lmcts::online::dense

@@ -1,0 +1,175 @@
+#include "online/forest/forest.hpp"
+
+namespace lmcts::online::forest {
+namespace {
+
+constexpr Index kFewestSampled = 24;
+
+// Each tree is grown again when this share of the sample, or of the rewards' spread, is new.
+constexpr double kNewPerRegrowth = 0.4;
+
+constexpr Index kExamplesPerSolve = 32;
+
+// A poisson fit can miss a row that it leaves out by millions of the rewards' standard deviations.
+// One such example would drown the others for thousands of rows, so a miss counts as this many.
+constexpr double kWidestMiss = 20;
+
+// The stacking regression has few coefficients, so it needs fewer new examples as the rows grow.
+double examples_per_row(Index rows) { return 0.5 + 2500.0 / (1000 + rows); }
+
+// The forest smooths over detail, which makes its error about this many times its noise.
+constexpr double kErrorOverNoise = 2;
+
+// The shares of two variances that a choice draws: that of the correction, and that of an action in
+// a region where it has hardly been played. Each action's draw is its own, so a little goes far.
+constexpr double kCorrectionShare = 0.1, kUntriedShare = 0.05;
+
+}  // namespace
+
+Forest::Forest(double discount, Index dim, Index actions) : actions_(actions), sample_(discount) {
+  widen(dim);
+}
+
+void Forest::widen(Index dim) {
+  sample_.widen(dim + 1);
+  neighbours_.recode(sample_);
+}
+
+void Forest::merge(const Merge& merge) {
+  const Merge shifted = merge.after_intercept();
+  sample_.merge(shifted);
+  neighbours_.recode(sample_);
+  for (Tree& tree : trees_) {
+    if (tree.splits_on(shifted.from) || tree.splits_on(shifted.into)) tree = {};
+  }
+}
+
+void Forest::add_actions(Index count) {
+  actions_ += count;
+  for (Tree& tree : trees_) tree.widen(actions_);
+}
+
+void Forest::drop_action(Index action) {
+  sample_.drop_action(action, --actions_);
+  neighbours_.recode(sample_);
+  for (Tree& tree : trees_) tree.drop_action(action, actions_);
+}
+
+void Forest::add(const double* row, const Sample::Entry& entry, BaseModel& base, Stream& stream) {
+  if (sample_.width() == 1) return;
+  const Index place = sample_.offer(row, entry, stream);
+  lowest_reward_ = std::min(lowest_reward_, entry.reward);
+  if (place < 0) return;
+  neighbours_.update(sample_, place);
+  // A rare reward changes more than a common one, so it pays for more work.
+  const double surprise = std::pow(base.units().of(entry.reward), 2);
+  const double novelty = std::max(1.0, std::min(surprise / 2, 64.0));
+  trees_owed_ += kTrees / kNewPerRegrowth * (1 + surprise) / 2 / sample_.size();
+  examples_owed_ += examples_per_row(sample_.size()) * novelty;
+  const double error = entry.reward - base.mean(sample_.row(place), entry);
+  for (int t = 0; t < kTrees; ++t) {
+    if (trees_[t].empty()) continue;
+    sample_[place].residuals[t] = moderate(error / trees_[t].units().size);
+    trees_[t].add(sample_.row(place), sample_[place], t);
+  }
+}
+
+void Forest::regrow(int index, BaseModel& base, Stream& stream) {
+  const Units units = base.units();
+  for (Index i = 0; i < sample_.size(); ++i) {
+    sample_[i].residuals[index] =
+        moderate((sample_[i].reward - base.mean(sample_.row(i), sample_[i])) / units.size);
+  }
+  if (index % 2 == 0) neighbours_.refresh(sample_);
+  trees_[index].grow(sample_, index, actions_, units, stream);
+}
+
+void Forest::fit(Index new_rows, BaseModel& base, Stream& stream, const Poll& poll) {
+  trees_owed_ = std::min<double>(trees_owed_, kTrees);
+  examples_owed_ =
+      std::min<double>(examples_owed_, examples_per_row(sample_.size()) * sample_.size());
+  if (sample_.size() < kFewestSampled) return;
+
+  // A row pays for one tree at most, which bounds the longest update.
+  for (Index paid = 0; paid < std::min<Index>(kTrees, new_rows); ++paid) {
+    const auto missing = std::ranges::find_if(trees_, &Tree::empty);
+    if (missing == trees_.end() && trees_owed_ < 1) break;
+    poll();
+    if (missing != trees_.end()) {
+      regrow(static_cast<int>(missing - trees_.begin()), base, stream);
+    } else {
+      regrow(next_tree_, base, stream);
+      next_tree_ = (next_tree_ + 1) % kTrees;
+    }
+    trees_owed_ = std::max(0.0, trees_owed_ - 1);
+  }
+  for (; examples_owed_ >= 1; --examples_owed_) {
+    if (examples_ % 64 == 63) poll();
+    train_stacking(base, stream);
+    if (++examples_ % kExamplesPerSolve == 0) stacking_.solve();
+  }
+}
+
+void Forest::train_stacking(BaseModel& base, Stream& stream) {
+  const Index i = stream.below(sample_.size());
+  const Sample::Entry& entry = sample_[i];
+  const Units units = base.units();
+  const auto nearest = neighbours_.nearest(sample_.row(i), i);
+  if (!local_.take(sample_.row(i), trees_, sample_, nearest, &entry, units, actions_)) return;
+
+  const double reach = kWidestMiss * units.size;
+  const double mean = std::clamp(base.left_out_mean(sample_.row(i), entry),
+                                 std::min(entry.reward, units.centre) - reach,
+                                 std::max(entry.reward, units.centre) + reach);
+  local_.features(entry.action, units.of(mean), features_);
+  const double memory = std::max(32.0, examples_per_row(sample_.size()) * sample_.size() / 2);
+  stacking_.learn(features_, units.of(entry.reward) - units.of(mean), entry.weight, memory);
+}
+
+void Forest::correct(const double* row, std::span<const Index> actions, const BaseModel& base,
+                     Purpose purpose, Scores& scores) {
+  if (!active() || (trust() == 0 && purpose == kEstimate)) return;
+  const Units units = base.units();
+  context_.resize(sample_.width());
+  for (Index j = 0; j < sample_.width(); ++j) context_[j] = moderate(row[j], 1e30);
+  const auto nearest = trust() > 0 ? neighbours_.nearest(context_.data(), -1) : std::span<Index>();
+  local_.take(context_.data(), trees_, sample_, nearest, nullptr, units, actions_);
+  const double noise = base.noise_deviation();
+  scores.shift.assign(actions.size(), 0);
+  scores.shift_sd.assign(actions.size(), 0);
+  for (Index k = 0; k < std::ssize(actions); ++k) {
+    const double mean = scores.origin + scores.link(scores.mean[k]);
+    double variance = 0;
+    if (trust() > 0) {
+      local_.features(actions[k], units.of(mean), features_);
+      scores.shift[k] = units.size * dot(features_, stacking_.coefficients());
+      variance = stacking_.error_variance() / (1 + local_.weight_nearby(actions[k]));
+    }
+    if (purpose == kEstimate) {
+      scores.shift_sd[k] = kErrorOverNoise * units.size * std::sqrt(trust() * variance);
+      continue;
+    }
+    // A linear model can hold an action down in a region where it was never played. The doubt is as
+    // large as its case against the action here, up to the noise.
+    const double held_down = units.size * (local_.overall_mean(actions[k]) - units.of(mean));
+    const double doubt = std::clamp(2 * held_down, 0.0, noise) / units.size;
+    scores.shift_sd[k] =
+        units.size * std::sqrt(kCorrectionShare * trust() * trust() * variance +
+                               kUntriedShare * doubt * doubt * local_.untried(actions[k]));
+    if (scores.temperature > 0) scores.shift[k] = std::max(scores.shift[k], lowest_reward_ - mean);
+  }
+}
+
+void Forest::archive(Archive& archive) {
+  sample_.archive(archive, sample_.width(), actions_);
+  for (Tree& tree : trees_) tree.archive(archive, sample_.width(), actions_);
+  neighbours_.archive(archive, sample_);
+  stacking_.archive(archive);
+  archive.number("curves.lowest_reward", lowest_reward_);
+  archive.number("curves.trees_owed", trees_owed_, 0);
+  archive.number("curves.examples_owed", examples_owed_, 0);
+  archive.count("curves.next_tree", next_tree_, kTrees - 1);
+  archive.count("curves.examples", examples_);
+}
+
+}  // namespace lmcts::online::forest

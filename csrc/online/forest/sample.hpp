@@ -1,0 +1,119 @@
+// The rows that the trees are grown from: a uniform sample of all rows, or with a discount one that
+// favours recent rows as the discount does.
+#pragma once
+
+#include <array>
+
+#include "online/features/merge.hpp"
+#include "online/stream.hpp"
+
+namespace lmcts::online::forest {
+
+inline constexpr int kTrees = 8;
+
+// A float that sums of many such cannot overflow.
+inline float moderate(double value, double limit = 1e6) {
+  return static_cast<float>(std::clamp(value, -limit, limit));
+}
+
+class Sample {
+ public:
+  static constexpr Index kMostRows = 32'768, kMostBytes = Index{16} << 20;
+
+  struct Entry {
+    double reward = 0;
+    float weight = 0;
+    std::int32_t action = 0;
+    double tag = 0;  // The base model's own, such as the row's number or its forecast.
+    // Bit t is set if the row helped to choose tree t's splits.
+    std::uint32_t shaped = 0;
+    // What each tree counted as its residual, in that tree's units.
+    std::array<float, kTrees> residuals = {};
+  };
+
+  explicit Sample(double discount) : discount_(discount) {}
+
+  Index size() const { return std::ssize(entries_); }
+  Index width() const { return width_; }
+  const float* row(Index i) const { return values_.data() + i * width_; }
+  Entry& operator[](Index i) { return entries_[i]; }
+  const Entry& operator[](Index i) const { return entries_[i]; }
+
+  void widen(Index width) {
+    while (size() > capacity(width)) remove(size() - 1);
+    std::vector<float> wider(size() * width);
+    for (Index i = 0; i < size(); ++i) std::copy_n(row(i), width_, wider.data() + i * width);
+    values_ = std::move(wider);
+    width_ = width;
+  }
+
+  void merge(const Merge& merge) {
+    for (Index i = 0; i < size(); ++i) merge.apply(values_.data() + i * width_);
+  }
+
+  // Drops an action's rows, and gives its number to the action `last`.
+  void drop_action(Index action, Index last) {
+    const Index before = size();
+    for (Index i = size() - 1; i >= 0; --i) {
+      if (entries_[i].action == action) {
+        remove(i);
+      } else if (entries_[i].action == last) {
+        entries_[i].action = static_cast<std::int32_t>(action);
+      }
+    }
+    offered_ = before > 0 ? offered_ * size() / before : 0;
+  }
+
+  // The place of the row, or −1 if it is not kept.
+  Index offer(const double* features, const Entry& entry, Stream& stream) {
+    offered_ = discount_ * offered_ + 1;
+    Index place = size();
+    if (size() >= capacity(width_)) {
+      place = static_cast<Index>(stream.uniform() * std::max<double>(offered_, size()));
+      if (place >= size()) return -1;
+    } else {
+      entries_.emplace_back();
+      values_.resize(size() * width_);
+    }
+    entries_[place] = entry;
+    for (Index j = 0; j < width_; ++j) values_[place * width_ + j] = moderate(features[j], 1e30);
+    return place;
+  }
+
+  void archive(Archive& archive, Index width, Index actions) {
+    width_ = width;
+    archive.number("sample.offered", offered_, 0);
+    archive.length("sample.rows", entries_, "sample.reward");
+    archive.array("sample.features", values_, size() * width_);
+    archive.each("sample.reward", entries_, &Entry::reward);
+    archive.each("sample.weight", entries_, &Entry::weight, 0);
+    archive.each("sample.action", entries_, &Entry::action, 0, actions - 1);
+    if (archive.optional("sample.tag", std::ranges::any_of(entries_, &Entry::tag))) {
+      archive.each("sample.tag", entries_, &Entry::tag);
+    }
+    archive.each("sample.shaped", entries_, &Entry::shaped);
+    for (Entry& entry : entries_)
+      archive.values("sample.residuals", entry.residuals.data(), kTrees);
+  }
+
+ private:
+  Index capacity(Index width) const {
+    const double fitting = std::min(kMostRows, kMostBytes / (4 * std::max<Index>(1, width)));
+    return std::max(16.0, std::min(fitting, 1 / (1 - discount_)));
+  }
+
+  void remove(Index i) {
+    const Index last = size() - 1;
+    std::copy_n(row(last), i < last ? width_ : 0, values_.data() + i * width_);
+    entries_[i] = entries_[last];
+    entries_.pop_back();
+    values_.resize(last * width_);
+  }
+
+  double discount_, offered_ = 0;
+  Index width_ = 0;
+  std::vector<float> values_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace lmcts::online::forest

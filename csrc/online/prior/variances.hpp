@@ -1,0 +1,47 @@
+// How large effects are: a prior variance for each group of weights, learned by empirical Bayes.
+//
+// A weight t has the prior N(0, v), in units of the noise and over a typical change in its feature.
+// With the other weights integrated out its log likelihood is b·t − ½ p·t², so a group's log
+// marginal likelihood is
+//
+//     log m(v) = ½ Σ (v·b²/(1 + v·p) − log(1 + v·p))
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "online/algebra/rows.hpp"
+
+namespace lmcts::online {
+
+// A group's marginal likelihood, on a grid of variances a factor of four apart.
+class Evidence {
+ public:
+  static constexpr int kPoints = 16;
+  static constexpr double kWidest = 64;
+  static constexpr double variance_at(int point) { return kWidest / (Index{1} << 2 * point); }
+
+  // One weight's p and b. It costs a few vector divisions.
+  void add(double precision, double precision_times_mean);
+  void add(const Evidence& more);
+
+  double log_likelihood(int point) const;
+  Index weights() const { return weights_; }
+
+ private:
+  // The logarithms are taken of products of many factors, when those grow large.
+  std::array<double, kPoints> sums_ = {}, products_ = ones();
+  Index weights_ = 0;
+
+  static constexpr std::array<double, kPoints> ones() {
+    std::array<double, kPoints> values;
+    values.fill(1);
+    return values;
+  }
+};
+
+// The variance for each group of one pool: groups that are thought alike until their evidence says
+// otherwise. `expected` is each one's variance before any evidence.
+Vector fit_variances(std::span<const Evidence> groups, double expected);
+
+}  // namespace lmcts::online
