@@ -1,17 +1,10 @@
-"""The time of the calls that a service makes, beside an earlier release if one is given.
+"""The processor time of the calls that a service makes.
 
-    python bench/calls.py [--released PYTHON]
-
-PYTHON is an interpreter that has the earlier release installed. Each build runs in a process of its
-own, and they take turns, so that a noisy spell hits them alike.
+python bench/calls.py [--only TEXT]
 """
 
 import argparse
-import inspect
 import itertools
-import json
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -21,8 +14,7 @@ import lmcts
 from situations import customers
 from timing import show
 
-HAS_CURVES = "features" in inspect.signature(lmcts.Bandit).parameters
-LINEAR = {"features": "linear"} if HAS_CURVES else {}
+LINEAR = {"features": "linear"}
 
 
 def arm_rounds(family="gaussian", dim=20):
@@ -96,76 +88,42 @@ def unknown_key(context, t):
     return context | {"referrer": "mail"}
 
 
-# How to make each work's calls, how many turns it takes, and how many calls make a turn.
+# How to make each work's calls, and how many are timed.
 WORKS = {
-    "LMCTS round, gaussian": (arm_rounds, 100, 100),
-    "LMCTS round, bernoulli": (lambda: arm_rounds("bernoulli"), 100, 100),
-    "Bandit round, linear": (dict_rounds, 100, 100),
-    "Bandit round, default": (lambda: dict_rounds(options={}), 100, 100),
-    "choose, a plain dict": (lambda: dict_calls("choose"), 30, 100),
-    "choose, an unknown key": (lambda: dict_calls("choose", unknown_key), 30, 100),
-    "choose, a missing key": (lambda: dict_calls("choose", missing_key), 30, 100),
-    "choose, a new category": (lambda: dict_calls("choose", new_category), 30, 100),
-    "predict, a plain dict": (lambda: dict_calls("predict"), 30, 100),
-    "LMCTS.decide, 50 arms": (lambda: arm_calls("decide", 50), 30, 50),
-    "LMCTS.rank, 10 of 10,000": (lambda: arm_calls("rank", 10_000, 10), 30, 10),
-    "1,000 contexts, 100 actions, 384 features": (wide_batches, 2, 1),
-    "LMCTS round, 1,024 features": (lambda: arm_rounds(dim=1024), 20, 100),
-    "Round, 100 actions, 256 features": (lambda: array_rounds(100, 256, LINEAR), 15, 100),
-    "Round, 1,000 actions, linear": (lambda: array_rounds(1000, 10, LINEAR), 20, 200),
-    "Round, 1,000 actions, default": (lambda: array_rounds(1000, 10, {}), 20, 200),
-    "Round, 768 features, linear": (lambda: array_rounds(3, 768, LINEAR), 10, 150),
-    "Round, 768 features, default": (lambda: array_rounds(3, 768, {}), 10, 150),
+    "LMCTS round, gaussian": (arm_rounds, 10_000),
+    "LMCTS round, bernoulli": (lambda: arm_rounds("bernoulli"), 10_000),
+    "Bandit round, linear": (dict_rounds, 10_000),
+    "Bandit round, default": (lambda: dict_rounds(options={}), 10_000),
+    "choose, a plain dict": (lambda: dict_calls("choose"), 3_000),
+    "choose, an unknown key": (lambda: dict_calls("choose", unknown_key), 3_000),
+    "choose, a missing key": (lambda: dict_calls("choose", missing_key), 3_000),
+    "choose, a new category": (lambda: dict_calls("choose", new_category), 3_000),
+    "predict, a plain dict": (lambda: dict_calls("predict"), 3_000),
+    "LMCTS.decide, 50 arms": (lambda: arm_calls("decide", 50), 1_500),
+    "LMCTS.rank, 10 of 10,000": (lambda: arm_calls("rank", 10_000, 10), 300),
+    "1,000 contexts, 100 actions, 384 features": (wide_batches, 2),
+    "LMCTS round, 1,024 features": (lambda: arm_rounds(dim=1024), 2_000),
+    "Round, 100 actions, 256 features": (lambda: array_rounds(100, 256, LINEAR), 1_500),
+    "Round, 1,000 actions, linear": (lambda: array_rounds(1000, 10, LINEAR), 4_000),
+    "Round, 1,000 actions, default": (lambda: array_rounds(1000, 10, {}), 4_000),
+    "Round, 768 features, linear": (lambda: array_rounds(3, 768, LINEAR), 1_500),
+    "Round, 768 features, default": (lambda: array_rounds(3, 768, {}), 1_500),
 }
 
 
-def serve():
-    """For each name that it reads, one turn of that work: the processor time of each call."""
-    name, calls = None, None
-    for line in sys.stdin:
-        if line.strip() != name:
-            name, calls = line.strip(), WORKS[line.strip()][0]()
-        seconds = []
-        for call, *arguments in itertools.islice(calls, WORKS[name][2]):
-            started = time.thread_time()
-            call(*arguments)
-            seconds.append(time.thread_time() - started)
-        print(json.dumps(seconds), flush=True)
-
-
-def measure(pythons, names):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-    workers = [subprocess.Popen([python, __file__, "--serve"], **pipes) for python in pythons]
-    for name in names:
-        micro = [[] for _ in workers]
-        for _, (worker, own) in itertools.product(
-            range(WORKS[name][1]), zip(workers, micro, strict=True)
-        ):
-            worker.stdin.write(f"{name}\n")
-            own += [1e6 * seconds for seconds in json.loads(worker.stdout.readline())]
-        figures = [figure for own in micro for figure in (np.mean(own), np.max(own))]
-        yield [
-            name,
-            *figures,
-            *(then / now for now, then in zip(figures, figures[2:], strict=False)),
-        ]
-    for worker in workers:
-        worker.communicate()
+def measure(name):
+    make, count = WORKS[name]
+    micro = []
+    for call, *arguments in itertools.islice(make(), count):
+        started = time.thread_time()
+        call(*arguments)
+        micro.append(1e6 * (time.thread_time() - started))
+    return [name, np.mean(micro), np.max(micro)]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--released")
     parser.add_argument("--only", default="", help="Run the works whose names hold this text.")
-    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    if given.serve:
-        with threadpool_limits(1):
-            serve()
-    else:
-        header = ["Work", "Mean µs", "Worst"]
-        header += ["Released mean", "Released worst", "Mean, times as fast", "Worst"] * bool(
-            given.released
-        )
-        names = [name for name in WORKS if given.only in name]
-        show("Calls", header, measure([sys.executable, *filter(None, [given.released])], names))
+    only = parser.parse_args().only
+    with threadpool_limits(1):
+        show("Calls", ["Work", "Mean µs", "Worst"], [measure(n) for n in WORKS if only in n])

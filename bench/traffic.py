@@ -1,16 +1,13 @@
 """Regret on the situations of situations.py, and the share of runs that end stuck.
 
-    python bench/traffic.py [--released PYTHON] [--peers] [--only TEXT] [--share 0.25]
+    python bench/traffic.py [--peers] [--only TEXT] [--share 0.25]
 
-PYTHON is an interpreter that has an earlier release installed. The peers are slow, so they play a
+The peers are slow, so they play a
 twentieth of the seeds, and skip the longest runs. With LMCTS_DATA_DIR set, prompts are routed too.
 """
 
 import argparse
-import inspect
-import json
 import os
-import subprocess
 import sys
 import warnings
 from dataclasses import dataclass, field
@@ -91,8 +88,7 @@ if folder := os.environ.get("LMCTS_DATA_DIR"):
 
 
 def ours(case, traffic, seed):
-    """Release 1 is given the options that it knows."""
-    options = case.options if "features" in inspect.signature(lmcts.Bandit).parameters else {}
+    options = case.options
     if case.arms:
         agent = lmcts.LMCTS(traffic.actions, traffic.family, seed=seed, **options)
         return s.OneHotArms(agent, traffic.actions)
@@ -131,9 +127,6 @@ def row(name, given):
     traffic = case.situation(np.random.default_rng(0))
     ranks = not case.arms and case.options != LINEAR and traffic.family != "poisson"
     cells.append(result(ranker, case, given.share) if ranks else "")
-    if given.released:
-        command = [given.released, __file__, "--case", name, "--share", str(given.share)]
-        cells.append(json.loads(subprocess.check_output(command)))
     for peer, make in PEERS.items() if given.peers else ():
         plays = not case.arms and not case.options and len(traffic.contexts) <= MOST_ROUNDS[peer]
         cells.append(result(make, case, given.share / 20) if plays else "")
@@ -143,22 +136,16 @@ def row(name, given):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--released")
     parser.add_argument("--peers", action="store_true")
     parser.add_argument("--only", default="", help="Play the cases whose names hold this text.")
     parser.add_argument("--share", type=float, default=1, help="Of each case's seeds.")
-    parser.add_argument("--case", help=argparse.SUPPRESS)
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    if given.case:
-        print(json.dumps(result(ours, CASES[given.case], given.share)))
-    else:
-        header = [
-            "Situation",
-            "Bandit",
-            "Ranker",
-            *["Released"] * bool(given.released),
-            *[*PEERS] * given.peers,
-        ]
-        rows = [row(name, given) for name in CASES if given.only in name]
-        show("Mean regret (runs stuck / runs)", header, rows)
+    header = [
+        "Situation",
+        "Bandit",
+        "Ranker",
+        *[*PEERS] * given.peers,
+    ]
+    rows = [row(name, given) for name in CASES if given.only in name]
+    show("Mean regret (runs stuck / runs)", header, rows)

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from lmcts._agents.bandit import Bandit
 from lmcts._agents.dense import LMCTS
+from lmcts._agents.explanation import Estimate, Explanation
 from lmcts._agents.plain import PlainLMCTS
 from lmcts._agents.ranker import Ranker
 from lmcts._core.protocols import Agent, ContextAgent, Decision
+from lmcts._core.public import publish
 from lmcts._saving import load, moved
 
 __all__ = [
@@ -22,6 +24,8 @@ __all__ = [
     "load",
 ]
 
+publish(__name__, Bandit, LMCTS, PlainLMCTS, Ranker)
+publish(__name__, Agent, ContextAgent, Decision, Estimate, Explanation)
 moved.register()
 del moved
 
@@ -42,5 +46,7 @@ else:
         if name in _MODULES:
             return import_module(f"lmcts.{name}")
         if name in _CLASSES:
-            return getattr(import_module(_CLASSES[name]), name)
+            found = getattr(import_module(_CLASSES[name]), name)
+            publish(__name__, found)
+            return found
         raise AttributeError(f"module 'lmcts' has no attribute {name!r}")

@@ -175,7 +175,7 @@ def test_another_models_explanation_survives_saving(tmp_path):
 
 @pytest.mark.parametrize("name", ["LMCTS", "bernoulli"])
 def test_a_file_of_format_1_has_each_actions_own_mean(name):
-    bandit = lmcts.load(Path(__file__).parents[1] / "release_1" / "saved" / f"Bandit-{name}.lmcts")
+    bandit = lmcts.load(Path(__file__).parents[1] / "stored" / "release_1" / f"Bandit-{name}.lmcts")
     if 7 not in bandit.actions:
         bandit.add_action(7)
     rows, means = np.array([(e.rows, e.mean) for e in bandit.summary().values()]).T

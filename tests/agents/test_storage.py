@@ -17,7 +17,7 @@ from agent_oracles import play, serve
 from lmcts import LMCTS, Bandit, PlainLMCTS
 from lmcts.baselines import LinUCB
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "stored" / "release_1" / "agents"
 ACTIONS = ["mail", 7, 2.5]
 
 AGENTS = {
@@ -208,8 +208,8 @@ def test_saving_to_a_folder_names_it(tmp_path):
 
 
 def test_a_newer_file_says_to_upgrade(saved):
-    with pytest.raises(ValueError, match=r"format version 3.*Upgrade"):
-        lmcts.load(rewritten(saved, lambda manifest: manifest.update(format_version=3)))
+    with pytest.raises(ValueError, match=r"format version 4.*Upgrade"):
+        lmcts.load(rewritten(saved, lambda manifest: manifest.update(format_version=4)))
 
 
 def test_loading_runs_no_code(saved):

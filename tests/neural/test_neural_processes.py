@@ -72,8 +72,10 @@ def test_workers_loaded_with_their_own_seeds_differ_from_the_first_draw(tmp_path
 
 @pytest.mark.parametrize("model", AGENTS)
 def test_a_file_of_format_1_still_opens_and_learns(model):
-    bandit = lmcts.load(HERE / "saved" / f"{model.__name__}.lmcts")
-    expected = json.loads((HERE / "saved" / "predictions.json").read_text())[model.__name__]
+    bandit = lmcts.load(HERE.parent / "stored/release_1/neural" / f"{model.__name__}.lmcts")
+    expected = json.loads(
+        (HERE.parent / "stored/release_1/neural" / "predictions.json").read_text()
+    )[model.__name__]
     assert bandit.predict({"x": 450, "side": "left"}) == pytest.approx(expected, abs=1e-5)
     serve(bandit, 5, 1)
     assert bandit.observations == 25

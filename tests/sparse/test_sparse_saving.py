@@ -57,7 +57,7 @@ def test_workers_loaded_with_their_own_seeds_explore_differently(tmp_path):
 def test_a_file_of_format_version_1_opens_and_goes_on_learning():
     """The file holds a gaussian agent with ridge=None and max_rows=4 that learned these rows."""
     rows = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [0, 1, 2, 0], [0, 0, 1, 500], [0, 0, 0, 510]] * 3)
-    agent = lmcts.load(HERE / "version_1.lmcts")
+    agent = lmcts.load(HERE.parent / "stored" / "release_1" / "sparse.lmcts")
     assert agent.observations == 15
     assert agent.predict(rows[:5]) == pytest.approx(
         [1.1694, 1.6756, 3.0006, 4.0472, 4.872], abs=1e-4

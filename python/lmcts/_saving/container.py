@@ -11,7 +11,7 @@ import numpy as np
 from lmcts._core.catalogue import name_of
 from lmcts._core.types import State
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _MANIFEST = "lmcts.json"
 _ARRAY = "$array"

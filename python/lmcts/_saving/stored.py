@@ -11,7 +11,7 @@ from lmcts._core import checks
 from lmcts._core.atomic import replacing
 from lmcts._core.catalogue import class_named, name_of
 from lmcts._core.types import Seed, State
-from lmcts._saving import container, format_1
+from lmcts._saving import container, format_1, format_2
 from lmcts._saving.fields import Fields, read_fields, write_fields
 
 
@@ -29,7 +29,7 @@ class Stored:
         # A user's subclass may keep attributes of any name.
         if (
             name[0] != "_"
-            and type(self).__module__.startswith("lmcts.")
+            and type(self).__module__.partition(".")[0] == "lmcts"
             and name in self._settings()
         ):
             raise AttributeError(
@@ -99,7 +99,9 @@ class Stored:
 
 
 def _current(state: State, version: int) -> State:
-    return format_1.migrate(state) if version == 1 else state
+    for migrate in (format_1.migrate, format_2.migrate)[version - 1 :]:
+        state = migrate(state)
+    return state
 
 
 def load(path: str | os.PathLike[str], *, seed: Seed = None, network: Any = None) -> Any:

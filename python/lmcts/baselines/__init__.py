@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lmcts._core.public import publish
 from lmcts.baselines._epsilon_greedy import EpsilonGreedy
 from lmcts.baselines._glm_tsl import GLMTSL
 from lmcts.baselines._lints import LinTS
@@ -12,6 +13,8 @@ from lmcts.baselines._ucb_glm import UCBGLM
 
 # The neural four are left out, so that `import *` works without torch.
 __all__ = ["GLMTSL", "SGDTS", "UCBGLM", "EpsilonGreedy", "LinTS", "LinUCB"]
+
+publish(__name__, GLMTSL, SGDTS, UCBGLM, EpsilonGreedy, LinTS, LinUCB)
 
 if TYPE_CHECKING:
     from lmcts.baselines._neural_epsilon_greedy import NeuralEpsilonGreedy as NeuralEpsilonGreedy
@@ -31,4 +34,6 @@ else:
         if name not in _NEURAL:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         import_module("lmcts.neural")  # Names the install command if torch is missing.
-        return getattr(import_module(f"{__name__}.{_NEURAL[name]}"), name)
+        found = getattr(import_module(f"{__name__}.{_NEURAL[name]}"), name)
+        publish(__name__, found)
+        return found

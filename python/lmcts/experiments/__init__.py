@@ -1,6 +1,10 @@
 """Compare agents by their regret, and search their settings."""
 
+from lmcts._core.public import publish
+from lmcts.experiments._result import Result
 from lmcts.experiments._run import run
-from lmcts.experiments._sweep import sweep
+from lmcts.experiments._sweep import Sweep, sweep
 
 __all__ = ["run", "sweep"]
+
+publish(__name__, Result, Sweep)

@@ -9,6 +9,9 @@ except ModuleNotFoundError as error:
         'the neural agents need torch, which is not installed: pip install "lmcts[neural]"'
     ) from None
 
+from lmcts._core.public import publish
 from lmcts.neural._langevin import Langevin
 
 __all__ = ["Langevin"]
+
+publish(__name__, Langevin)

@@ -1,0 +1,66 @@
+"""A database that release 2 left behind is served, and its waiting events are learned."""
+
+import gzip
+import json
+import re
+import shutil
+import time
+
+import numpy as np
+
+from stored.cases import FOLDER
+
+STORED = FOLDER / "release_2"
+ITEMS = [{"id": "a", "price": 5}, {"id": "b", "price": 7}, {"id": "c", "price": 9}]
+TIMES = {
+    "events": ["time", "due"],
+    "service": ["closed"],
+    "model": ["through"],
+    "checkpoint": ["through"],
+}
+
+
+def restore(site):
+    """Gives the site the stored database, as if its service had died a moment ago."""
+    kind = "postgresql" if site.database else "sqlite"
+    recorded = json.loads((STORED / "databases.json").read_text())[kind]
+    site.state.mkdir()
+    if kind == "sqlite":
+        shutil.copy(STORED / "sqlite.db", site.state / "lmcts.db")
+    with site.opened() as engine, engine.begin() as connection:
+        if kind == "postgresql":
+            dump = gzip.decompress((STORED / "postgresql.sql.gz").read_bytes()).decode()
+            for statement in re.findall(r"^(?:CREATE|INSERT|ALTER) .*?;$", dump, re.M | re.S):
+                connection.exec_driver_sql(statement.replace("public.", ""))
+        since = round(time.time() - recorded["time"])
+        for table, columns in TIMES.items():
+            for column in columns:
+                connection.exec_driver_sql(f"UPDATE {table} SET {column} = {column} + {since}")
+        behind = "SELECT checkpoint.through < model.through FROM checkpoint, model"
+        assert connection.exec_driver_sql(behind).scalar()
+    return recorded
+
+
+def test_release_2s_database_predicts_as_recorded_and_goes_on_learning(site):
+    recorded = restore(site)
+    service = site.serve()
+    status = service.status()
+    for name in ("decisions", "rewards", "learned", "not_activated", "waiting", "reward_sum"):
+        assert status[name] == recorded["status"][name]
+    lines, model = site.export()
+    assert len(lines) == model.observations == status["learned_slots"]
+    means = [model.predict({"plan": plan}, ITEMS) for plan in ("free", "paid")]
+    # The five events since the checkpoint are learned again, by today's learner.
+    np.testing.assert_allclose(means, recorded["means"], atol=0.1)
+
+    assert service.reward("unrewarded", 0.25).status == 204
+    assert service.activate("deferred").status == 204
+    assert service.rank(eventId="new").status == 201
+    service.stop()
+    with site.opened() as engine, engine.begin() as connection:  # The waits end now.
+        now = time.time()
+        connection.exec_driver_sql(f"UPDATE events SET due = {now} WHERE due > {now}")
+    after = site.serve().settled()
+    assert after["learned"] == status["learned"] + 4
+    assert after["reward_sum"] == status["reward_sum"] + 0.75
+    assert site.export()[1].observations == model.observations + 4
