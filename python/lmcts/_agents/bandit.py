@@ -20,7 +20,7 @@ from lmcts._core.catalogue import class_named
 from lmcts._core.display import described
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
-from lmcts._core.types import Floats, Seed, State
+from lmcts._core.types import Floats, Indices, Seed, State
 from lmcts._features import Schema, as_contexts, warn_of_mixed
 from lmcts._saving import Fields, Stored
 
@@ -35,6 +35,8 @@ class _Frame(Protocol):
 Context: TypeAlias = Mapping[Any, Any] | None
 Batch: TypeAlias = Sequence[Context] | _Frame
 Array: TypeAlias = np.ndarray[Any, Any] | Sequence[float] | Sequence[Sequence[float]]
+Among: TypeAlias = Iterable[A] | None
+Bonus: TypeAlias = Mapping[Any, float] | ArrayLike | None
 
 
 class Bandit(Stored, Generic[A]):
@@ -81,6 +83,7 @@ class Bandit(Stored, Generic[A]):
         named = Actions.create(actions)
         if not (isinstance(model, type) and issubclass(model, Model)):
             raise TypeError(f"model is {model!r}; expected an agent class, such as lmcts.LMCTS")
+        _refuse_overrides(model)
         super().__init__(seed)
         self._family = checks.one_of("family", family, model._families)
         self._rewards = Rewards(family, reward_range)
@@ -112,26 +115,32 @@ class Bandit(Stored, Generic[A]):
             return self._schema.observations
 
     @overload
-    def choose(self, context: Context, *, among: Iterable[A] | None = None) -> A: ...
+    def choose(self, context: Context, *, among: Among[A] = None, bonus: Bonus = None) -> A: ...
     @overload
-    def choose(self, context: Batch, *, among: Iterable[A] | None = None) -> list[A]: ...
+    def choose(self, context: Batch, *, among: Among[A] = None, bonus: Bonus = None) -> list[A]: ...
     @overload
-    def choose(self, context: Array, *, among: Iterable[A] | None = None) -> Any: ...
-    def choose(self, context: Any, *, among: Iterable[A] | None = None) -> Any:
+    def choose(self, context: Array, *, among: Among[A] = None, bonus: Bonus = None) -> Any: ...
+    def choose(self, context: Any, *, among: Among[A] = None, bonus: Bonus = None) -> Any:
         """The action to play, under a fresh draw. A batch gets a list, from one draw each.
 
         Args:
             context: One context or a batch.
             among: Limits this request to some of the actions.
+            bonus: A number in the rewards' units that is added to each action's score, and never
+                learned. A known price is a negative bonus. Give one for each action on offer, in
+                their order, or a dict from some actions to theirs. A batch may have a row of them
+                for each context.
         """
         with self._lock:
             slots, names = self._actions.among(among)
-            if type(context) is dict:
+            if type(context) is dict and bonus is None:
                 return names[self._learner.choose(self._schema.encode(context), slots)]
             rows, batch = self._encode(context)
-            if not batch:
+            if not batch and bonus is None:
                 return names[self._learner.choose(rows, slots)]
-            return [names[place] for place in self._learner.rank(rows, slots, 1)[:, 0].tolist()]
+            places = self._learner.rank(rows, slots, 1, self._bonus(bonus, rows, slots))
+        chosen = [names[place] for place in places[:, 0].tolist()]
+        return chosen if batch else chosen[0]
 
     def update(
         self,
@@ -168,19 +177,24 @@ class Bandit(Stored, Generic[A]):
                 warn_of_mixed(mixed)
 
     @overload
-    def rank(self, context: Context, k: int, *, among: Iterable[A] | None = None) -> list[A]: ...
+    def rank(
+        self, context: Context, k: int, *, among: Among[A] = None, bonus: Bonus = None
+    ) -> list[A]: ...
     @overload
     def rank(
-        self, context: Batch, k: int, *, among: Iterable[A] | None = None
+        self, context: Batch, k: int, *, among: Among[A] = None, bonus: Bonus = None
     ) -> list[list[A]]: ...
     @overload
-    def rank(self, context: Array, k: int, *, among: Iterable[A] | None = None) -> Any: ...
-    def rank(self, context: Any, k: int, *, among: Iterable[A] | None = None) -> Any:
+    def rank(
+        self, context: Array, k: int, *, among: Among[A] = None, bonus: Bonus = None
+    ) -> Any: ...
+    def rank(self, context: Any, k: int, *, among: Among[A] = None, bonus: Bonus = None) -> Any:
         """The best k actions under one draw, best first. A batch gets a list of such lists."""
         with self._lock:
             slots, names = self._actions.among(among)
             rows, batch = self._encode(context)
-            order = self._learner.rank(rows, slots, checks.integer("k", k, highest=len(names)))
+            k = checks.integer("k", k, highest=len(names))
+            order = self._learner.rank(rows, slots, k, self._bonus(bonus, rows, slots))
         ranked = [[names[place] for place in row] for row in order.tolist()]
         return ranked if batch else ranked[0]
 
@@ -191,7 +205,8 @@ class Bandit(Stored, Generic[A]):
         *,
         draws: int = ...,
         floor: float = ...,
-        among: Iterable[A] | None = None,
+        among: Among[A] = None,
+        bonus: Bonus = None,
     ) -> Decision: ...
     @overload
     def decide(
@@ -200,7 +215,8 @@ class Bandit(Stored, Generic[A]):
         *,
         draws: int = ...,
         floor: float = ...,
-        among: Iterable[A] | None = None,
+        among: Among[A] = None,
+        bonus: Bonus = None,
     ) -> list[Decision]: ...
     @overload
     def decide(
@@ -209,7 +225,8 @@ class Bandit(Stored, Generic[A]):
         *,
         draws: int = ...,
         floor: float = ...,
-        among: Iterable[A] | None = None,
+        among: Among[A] = None,
+        bonus: Bonus = None,
     ) -> Any: ...
     def decide(
         self,
@@ -217,7 +234,8 @@ class Bandit(Stored, Generic[A]):
         *,
         draws: int = selection.DRAWS,
         floor: float = 0.05,
-        among: Iterable[A] | None = None,
+        among: Among[A] = None,
+        bonus: Bonus = None,
     ) -> Any:
         """A `Decision`: an action and the exact probability that it had. A batch gets a list.
 
@@ -226,25 +244,25 @@ class Bandit(Stored, Generic[A]):
             draws: How many draws vote. The probability is exact for any number.
             floor: The total probability that is spread evenly over the actions on offer.
             among: Limits this request to some of the actions.
+            bonus: As for `choose`.
         """
         draws, floor = selection.decision_options(draws, floor)
         with self._lock:
             slots, names = self._actions.among(among)
             rows, batch = self._encode(context)
-            arms, chances = self._learner.decide(rows, slots, draws, floor)
+            added = None if bonus is None else self._bonus(bonus, rows, slots)
+            arms, chances = self._learner.decide(rows, slots, draws, floor, added)
         if not batch:
             return _decision(names, arms[0], chances[0])
         return list(map(partial(_decision, names), arms, chances))
 
     @overload
-    def predict(self, context: Context, *, among: Iterable[A] | None = None) -> dict[A, float]: ...
+    def predict(self, context: Context, *, among: Among[A] = None) -> dict[A, float]: ...
     @overload
-    def predict(
-        self, context: Batch, *, among: Iterable[A] | None = None
-    ) -> list[dict[A, float]]: ...
+    def predict(self, context: Batch, *, among: Among[A] = None) -> list[dict[A, float]]: ...
     @overload
-    def predict(self, context: Array, *, among: Iterable[A] | None = None) -> Any: ...
-    def predict(self, context: Any, *, among: Iterable[A] | None = None) -> Any:
+    def predict(self, context: Array, *, among: Among[A] = None) -> Any: ...
+    def predict(self, context: Any, *, among: Among[A] = None) -> Any:
         """Estimated mean rewards or costs, with no exploration: a dict by action, or a list."""
         with self._lock:
             slots, names = self._actions.among(among)
@@ -256,6 +274,25 @@ class Bandit(Stored, Generic[A]):
             return dict(zip(names, means[0]))  # noqa: B905
         return [dict(zip(names, row, strict=True)) for row in means]
 
+    def sample_means(
+        self, context: Context | Batch | Array, n: int, *, among: Among[A] = None
+    ) -> Floats:
+        """(n, actions) posterior draws of the mean rewards or costs, for a rule of your own.
+
+        The actions are in the order of those on offer. A batch gets (contexts, n, actions). The
+        draws are as wide as the posterior, whatever the temperature.
+        """
+        with self._lock:
+            slots, (rows, batch) = self._actions.among(among).slots, self._encode(context)
+            n, posterior = checks.sample_size(n, len(rows) * len(slots)), self._learner.witness
+            if posterior is None or posterior.dim != rows.shape[1]:
+                raise ValueError(
+                    f"this {self._model.__name__} keeps no posterior over its {rows.shape[1]:,} "
+                    "features; expected model=LMCTS"
+                )
+            means = self._rewards.reported(posterior.sample_means(rows, slots, n))
+        return means if batch else means[0]
+
     def summary(self) -> Explanation:
         """For each action on offer: its rows, their mean reward or cost, and a 95% interval.
 
@@ -266,14 +303,12 @@ class Bandit(Stored, Generic[A]):
             return self._explainer(None).summary()
 
     @overload
-    def explain(
-        self, context: Context = ..., *, among: Iterable[A] | None = None
-    ) -> Explanation: ...
+    def explain(self, context: Context = ..., *, among: Among[A] = None) -> Explanation: ...
     @overload
-    def explain(self, context: Batch, *, among: Iterable[A] | None = None) -> list[Explanation]: ...
+    def explain(self, context: Batch, *, among: Among[A] = None) -> list[Explanation]: ...
     @overload
-    def explain(self, context: Array, *, among: Iterable[A] | None = None) -> Any: ...
-    def explain(self, context: Any = None, *, among: Iterable[A] | None = None) -> Any:
+    def explain(self, context: Array, *, among: Among[A] = None) -> Any: ...
+    def explain(self, context: Any = None, *, among: Among[A] = None) -> Any:
         """Each action's mean in this context, a 95% interval, its chance of being best, and why.
 
         The means are those of `predict`. Each column's effect is measured from an average context.
@@ -329,6 +364,12 @@ class Bandit(Stored, Generic[A]):
                 self._adopt(actions)
             raise
 
+    def _bonus(self, bonus: Bonus, rows: Floats, slots: Indices) -> Floats | None:
+        if isinstance(bonus, Mapping):
+            by_slot = {self._actions.slot("bonus", action): bonus[action] for action in bonus}
+            bonus = [by_slot.get(slot, 0.0) for slot in slots.tolist()]
+        return checks.bonus(bonus, len(rows), len(slots))
+
     def _encode(self, context: Any) -> tuple[Floats, bool]:
         """The rows, and whether they came as a batch."""
         if type(context) is dict:
@@ -375,6 +416,17 @@ class Bandit(Stored, Generic[A]):
 
     def _pickled_network(self) -> Any:
         return self._learner.pickled_network()
+
+
+def _refuse_overrides(model: type[Model]) -> None:
+    verbs = ("choose", "rank", "decide", "predict", "update")
+    foreign = [cls for cls in model.__mro__ if cls.__module__.partition(".")[0] != "lmcts"]
+    if overridden := [verb for verb in verbs if any(verb in vars(cls) for cls in foreign)]:
+        raise TypeError(
+            f"model is {model.__name__}, which overrides {', '.join(overridden)}; expected one "
+            "that does not, since a Bandit never calls its model's public methods. "
+            "Subclass Bandit instead"
+        )
 
 
 def _rows(context: Any, rewards: Any, costs: Any) -> tuple[Any, int]:

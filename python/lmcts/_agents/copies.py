@@ -8,7 +8,6 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from lmcts._agents import selection
 from lmcts._agents.learner import ScoringLearner
 from lmcts._core import checks
 from lmcts._core.types import Floats, Indices, Seed, State
@@ -25,7 +24,9 @@ class _Copied(Protocol):
     def _scores(self, arms: Any, draws: int, t: int) -> Floats: ...
     def _means(self, arms: Any) -> Floats: ...
     def _learn(self, features: Any, rewards: Floats, weights: Floats) -> None: ...
-    def _random_rate(self, t: int) -> float: ...
+    def _explored(
+        self, scores: Floats, bonus: Floats | None, t: int, rng: np.random.Generator
+    ) -> Floats: ...
     def _widen(self, dim: int) -> None: ...
     def _merge(self, source: int, target: int) -> None: ...
     def _reseed(self, seed: Seed) -> None: ...
@@ -98,13 +99,13 @@ class Copies(ScoringLearner):
         copies[slot] = copies[-1]
         self._copies = copies[:-1]
 
-    def _scores(self, rows: Floats, slots: Indices) -> Floats:
+    def _scores(self, rows: Floats, slots: Indices, bonus: Floats | None) -> Floats:
         t = 1 + self._observations
         copies = [self._copies[slot] for slot in slots]
         scores = np.empty((len(rows), len(slots)))
         for row, arm in zip(scores, _with_constant(rows)[:, None], strict=True):
             row[:] = [copy._scores(arm, 1, t)[0, 0] for copy in copies]
-        return selection.explored(scores, self._blank._random_rate(t), self._rng)
+        return self._blank._explored(scores, bonus, t, self._rng)
 
     def _means(self, rows: Floats, slots: Indices) -> Floats:
         arms = _with_constant(rows)

@@ -10,12 +10,11 @@ from lmcts._agents.dense_learner import DenseLearner, checked_options, native_se
 from lmcts._agents.learner import Learner
 from lmcts._agents.model import Model
 from lmcts._core import checks
+from lmcts._core.families import FAMILIES
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Seed, State
 from lmcts_native import _online
-
-_MAX_SAMPLED_NUMBERS = 2_000_000_000
 
 
 class LMCTS(Model):
@@ -68,13 +67,13 @@ class LMCTS(Model):
         with self._lock:
             return self._native.observations
 
-    def choose(self, arms: Any) -> Any:
+    def choose(self, arms: Any, *, bonus: ArrayLike | None = None) -> Any:
         with self._lock:
-            arm = self._native.try_choose(arms)
+            arm = self._native.try_choose(arms) if bonus is None else None
             if arm is not None:
                 return arm
             offers, batch = self._offers(arms)
-            chosen = self._native.rank(offers, 1)[:, 0]
+            chosen = self._native.rank(offers, 1, checks.bonus(bonus, *offers.shape[:2]))[:, 0]
         return chosen if batch else int(chosen[0])
 
     def update(self, features: Any, rewards: ArrayLike, weights: ArrayLike | None = None) -> None:
@@ -88,20 +87,33 @@ class LMCTS(Model):
             self._native.learn(rows, earned, counted)
             self._rewards.watch(earned, counted)
 
-    def rank(self, arms: Any, k: int) -> Any:
+    def rank(self, arms: Any, k: int, *, bonus: ArrayLike | None = None) -> Any:
         offers, batch = self._offers(arms)
         k = checks.integer("k", k, highest=offers.shape[1])
         with self._lock:
-            ranked = self._native.rank(offers, k)
+            ranked = self._native.rank(offers, k, checks.bonus(bonus, *offers.shape[:2]))
         return ranked if batch else ranked[0]
 
-    def decide(self, arms: Any, *, draws: int = selection.DRAWS, floor: float = 0.05) -> Any:
+    def decide(
+        self,
+        arms: Any,
+        *,
+        draws: int = selection.DRAWS,
+        floor: float = 0.05,
+        bonus: ArrayLike | None = None,
+    ) -> Any:
         draws, floor = selection.decision_options(draws, floor)
         with self._lock:
-            if self._native.takes(arms):
+            if bonus is None and self._native.takes(arms):
                 return Decision(*self._native.decide(arms, draws, floor))
             offers, batch = self._offers(arms)
-            decisions = [Decision(*self._native.decide(offer, draws, floor)) for offer in offers]
+            added = checks.bonus(bonus, *offers.shape[:2])
+            decisions = [
+                Decision(
+                    *self._native.decide(offer, draws, floor, None if added is None else added[i])
+                )
+                for i, offer in enumerate(offers)
+            ]
         return decisions if batch else decisions[0]
 
     def predict(self, arms: Any) -> Any:
@@ -117,10 +129,18 @@ class LMCTS(Model):
             n: How many draws.
             temperature: Of these draws, whatever the agent explores at. 1 is the posterior.
         """
-        n = checks.integer("n", n, highest=_MAX_SAMPLED_NUMBERS // (self._dim + 1))
+        n = checks.sample_size(n, self._dim + 1)
         temperature = checks.number("temperature", temperature, 0, checks.MAX_MAGNITUDE)
         with self._lock:
             return self._native.sample(n, temperature)
+
+    def sample_means(self, arms: Any, n: int) -> Floats:
+        """(n, arms) posterior draws of the arms' mean rewards. A batch gets (B, n, arms)."""
+        offers, batch = self._offers(arms)
+        draws = self.sample(checks.sample_size(n, len(offers) * offers.shape[1]))
+        predictors = draws[:, : self._dim] @ offers.swapaxes(1, 2)
+        predictors += draws[:, self._dim :].sum(axis=1, keepdims=True)
+        return FAMILIES[self._family].mean(predictors if batch else predictors[0])
 
     def _offers(self, arms: Any) -> tuple[Any, bool]:
         with self._lock:

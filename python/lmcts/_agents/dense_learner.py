@@ -84,6 +84,9 @@ class DenseLearner(Learner):
     def beliefs(self, row: Floats, slots: Indices) -> Floats:
         return self._native.beliefs(row, slots)
 
+    def sample_means(self, rows: Floats, slots: Indices, draws: int) -> Floats:
+        return self._native.sample_means(rows, slots, draws)
+
     def feature_moments(self) -> Floats:
         return self._native.feature_moments()
 

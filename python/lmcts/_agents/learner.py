@@ -39,6 +39,9 @@ class Witness(Protocol):
     def beliefs(self, row: Floats, slots: Indices) -> Floats:
         """(4, slots) for one row, (1, dim), as `intervals.Beliefs` names them."""
 
+    def sample_means(self, rows: Floats, slots: Indices, draws: int) -> Floats:
+        """(rows, draws, slots) posterior draws of the mean rewards."""
+
     def feature_moments(self) -> Floats:
         """(2, dim) means and standard deviations."""
 
@@ -50,7 +53,7 @@ class Learner:
     """Rows are encoded contexts, (rows, dim). An action is known by its slot, from 0 up.
 
     Input is checked and the `Bandit`'s lock is held. Results count the actions by their place in
-    `slots`.
+    `slots`. A bonus is (rows, slots).
     """
 
     robust = False
@@ -101,12 +104,12 @@ class Learner:
         """The best action for one row, (1, dim), under a fresh draw."""
         raise NotImplementedError
 
-    def rank(self, rows: Floats, slots: Indices, k: int) -> Indices:
+    def rank(self, rows: Floats, slots: Indices, k: int, bonus: Floats | None = None) -> Indices:
         """(rows, k) best actions, each row from a fresh draw."""
         raise NotImplementedError
 
     def decide(
-        self, rows: Floats, slots: Indices, draws: int, floor: float
+        self, rows: Floats, slots: Indices, draws: int, floor: float, bonus: Floats | None = None
     ) -> tuple[list[int], Table]:
         """For each row an action, and the (rows, slots) probabilities that it was drawn with."""
         raise NotImplementedError
@@ -139,7 +142,7 @@ class ScoringLearner(Learner):
     def __init__(self, family: str, rng: np.random.Generator) -> None:
         self._family, self._rng = family, rng
 
-    def _scores(self, rows: Floats, slots: Indices) -> Floats:
+    def _scores(self, rows: Floats, slots: Indices, bonus: Floats | None) -> Floats:
         """(rows, slots) scores, each row from a fresh draw."""
         raise NotImplementedError
 
@@ -169,28 +172,28 @@ class ScoringLearner(Learner):
             rows, np.atleast_1d(slots), np.array(rewards, np.float64, ndmin=1), weights, merges
         )
 
-    def _drawn(self, rows: Floats, slots: Indices) -> Floats:
-        return self._scores(rows, slots) if self.observations else np.zeros((len(rows), len(slots)))
+    def _drawn(self, rows: Floats, slots: Indices, bonus: Floats | None) -> Floats:
+        if self.observations:
+            return self._scores(rows, slots, bonus)
+        return np.zeros((len(rows), len(slots))) + (0 if bonus is None else bonus)
 
     def choose(self, row: Floats, slots: Indices) -> int:
-        return selection.best_of_one(self._drawn(row, slots), self._rng)
+        return selection.best_of_one(self._drawn(row, slots, None), self._rng)
 
-    def rank(self, rows: Floats, slots: Indices, k: int) -> Indices:
-        return selection.top(self._drawn(rows, slots), k, self._rng)
+    def rank(self, rows: Floats, slots: Indices, k: int, bonus: Floats | None = None) -> Indices:
+        return selection.top(self._drawn(rows, slots, bonus), k, self._rng)
 
     def decide(
-        self, rows: Floats, slots: Indices, draws: int, floor: float
+        self, rows: Floats, slots: Indices, draws: int, floor: float, bonus: Floats | None = None
     ) -> tuple[list[int], Table]:
-        def decision(row: Floats) -> tuple[int, Floats]:
-            return selection.draw_by_win_share(
-                lambda count: self._drawn(np.tile(row, (count, 1)), slots),
-                len(slots),
-                draws,
-                floor,
-                self._rng,
-            )
+        def decision(i: int) -> tuple[int, Floats]:
+            def drawn(count: int) -> Floats:
+                added = None if bonus is None else bonus[i]
+                return self._drawn(np.tile(rows[i], (count, 1)), slots, added)
 
-        decisions = [decision(row) for row in rows]
+            return selection.draw_by_win_share(drawn, len(slots), draws, floor, self._rng)
+
+        decisions = [decision(i) for i in range(len(rows))]
         return [arm for arm, _ in decisions], [chances.tolist() for _, chances in decisions]
 
     def means(self, rows: Floats, slots: Indices) -> Table:

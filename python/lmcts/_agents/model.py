@@ -47,16 +47,19 @@ class Model(Stored):
         """How many rows it has learned from."""
         return self._observations
 
-    def choose(self, arms: Any) -> Any:
+    def choose(self, arms: Any, *, bonus: ArrayLike | None = None) -> Any:
         """The index of the arm to play, under a fresh draw.
 
         Args:
             arms: One row of features for each arm, (n, dim). A batch (B, n, dim) gets an array of
                 B indices from B draws.
+            bonus: One number for each arm, in the rewards' units, which is added to its score and
+                never learned. A known price is a negative bonus.
         """
         offers, batch = self._offers(arms)
+        pairs = _with_bonuses(offers, bonus)
         with self._lock:
-            chosen = [selection.best_of_one(self._explore(o, 1), self._rng) for o in offers]
+            chosen = [selection.best_of_one(self._explore(*pair, 1), self._rng) for pair in pairs]
         return np.array(chosen, dtype=np.int64) if batch else chosen[0]
 
     def update(self, features: Any, rewards: ArrayLike, weights: ArrayLike | None = None) -> None:
@@ -73,33 +76,47 @@ class Model(Stored):
                 self._learn(rows, rewards, weights)
                 self._observations += count
 
-    def rank(self, arms: Any, k: int) -> Any:
+    def rank(self, arms: Any, k: int, *, bonus: ArrayLike | None = None) -> Any:
         """The indices of the best k arms under one draw, best first: (k,), or (B, k)."""
         offers, batch = self._offers(arms)
         k = checks.integer("k", k, highest=min((o.shape[0] for o in offers), default=np.inf))
+        pairs = _with_bonuses(offers, bonus)
         with self._lock:
-            ranked = [selection.top(self._explore(offer, 1), k, self._rng)[0] for offer in offers]
+            ranked = [selection.top(self._explore(*pair, 1), k, self._rng)[0] for pair in pairs]
         return np.array(ranked, dtype=np.int64).reshape(-1, k) if batch else ranked[0]
 
-    def decide(self, arms: Any, *, draws: int = selection.DRAWS, floor: float = 0.05) -> Any:
+    def decide(
+        self,
+        arms: Any,
+        *,
+        draws: int = selection.DRAWS,
+        floor: float = 0.05,
+        bonus: ArrayLike | None = None,
+    ) -> Any:
         """A `Decision`: an arm and the exact probability that it had. A batch gets a list.
 
         Args:
             arms: As for `choose`.
             draws: How many draws vote. The probability is exact for any number.
             floor: The total probability that is spread evenly over the arms.
+            bonus: As for `choose`.
         """
         offers, batch = self._offers(arms)
         draws, floor = selection.decision_options(draws, floor)
+        pairs = _with_bonuses(offers, bonus)
 
-        def decision(offer: Any) -> Decision:
+        def decision(offer: Any, added: Floats | None) -> Decision:
             arm, probabilities = selection.draw_by_win_share(
-                lambda count: self._explore(offer, count), offer.shape[0], draws, floor, self._rng
+                lambda count: self._explore(offer, added, count),
+                offer.shape[0],
+                draws,
+                floor,
+                self._rng,
             )
             return Decision(arm, float(probabilities[arm]), probabilities)
 
         with self._lock:
-            decisions = [decision(offer) for offer in offers]
+            decisions = [decision(*pair) for pair in pairs]
         return decisions if batch else decisions[0]
 
     def predict(self, arms: Any) -> Any:
@@ -111,9 +128,23 @@ class Model(Stored):
             return means[0]
         return np.array(means) if len({len(row) for row in means}) <= 1 else means
 
-    def _explore(self, arms: Any, draws: int) -> Floats:
+    def _explore(self, arms: Any, bonus: Floats | None, draws: int) -> Floats:
         t = self.observations + 1
-        return selection.explored(self._scores(arms, draws, t), self._random_rate(t), self._rng)
+        return self._explored(self._scores(arms, draws, t), bonus, t, self._rng)
+
+    def _explored(
+        self, scores: Floats, bonus: Floats | None, t: int, rng: np.random.Generator
+    ) -> Floats:
+        """The scores with any bonus, and a row of random ones where round t plays at random."""
+        if bonus is not None:
+            scores = self._in_rewards(scores) + bonus
+        if (rate := self._random_rate(t)) <= 0:
+            return scores
+        return np.where(rng.random((len(scores), 1)) < rate, rng.random(scores.shape), scores)
+
+    def _in_rewards(self, scores: Floats) -> Floats:
+        """Scores as mean rewards. They are linear predictors unless a subclass says otherwise."""
+        return FAMILIES[self._family].mean(scores)
 
     def _scores(self, arms: Any, draws: int, t: int) -> Floats:
         """(draws, n) scores of one set of arms in round t ≥ 1, each row from a fresh draw."""
@@ -168,3 +199,11 @@ class Model(Stored):
     @classmethod
     def _learner_from_state(cls, state: State, network: Any) -> Learner:
         return Copies.from_state(cls, state)
+
+
+def _with_bonuses(offers: Any, bonus: object) -> list[tuple[Any, Floats | None]]:
+    """Each set of arms with its checked bonus."""
+    if bonus is None:
+        return [(offer, None) for offer in offers]
+    tables = {n: checks.bonus(bonus, len(offers), n) for n in {offer.shape[0] for offer in offers}}
+    return [(offer, np.asarray(tables[offer.shape[0]])[i]) for i, offer in enumerate(offers)]

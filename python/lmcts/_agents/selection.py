@@ -28,13 +28,6 @@ def top(scores: Floats, k: int, rng: np.random.Generator) -> Indices:
     return _online.rank_drawn(scores, k, int(rng.integers(2**53)))
 
 
-def explored(scores: Floats, rate: float, rng: np.random.Generator) -> Floats:
-    """The scores, with each row replaced by random ones with probability `rate`."""
-    if rate <= 0:
-        return scores
-    return np.where(rng.random((len(scores), 1)) < rate, rng.random(scores.shape), scores)
-
-
 def decision_options(draws: object, floor: object) -> tuple[int, float]:
     if type(floor) is not float or not 0 <= floor <= 1:
         floor = checks.number("floor", floor, 0, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 from lmcts._agents.dense_learner import DenseLearner, checked_options
@@ -76,6 +77,7 @@ class Witnessed(Learner):
 
     def reseed(self, seed: Seed) -> None:
         self._learner.reseed(seed)
+        self._witness.reseed(deepcopy(seed))  # A copy, so that the learner keeps its stream.
 
     def try_out(self, dim: int) -> None:
         self._learner.try_out(dim)

@@ -16,6 +16,8 @@ MAX_DIM = 4096
 MAX_MAGNITUDE = 1e50
 """Larger features, rewards or weights would overflow the sums of their products."""
 
+_MAX_SAMPLED_NUMBERS = 2_000_000_000
+
 
 def integer(name: str, value: object, lowest: int = 1, highest: float = math.inf) -> int:
     if type(value) is int and lowest <= value <= highest:
@@ -163,3 +165,21 @@ def weights(value: object, rows: int) -> Floats:
     if isinstance(value, Real):
         return np.repeat(_per_row("weights", value, 1, 0.0, math.inf), rows)
     return np.ones(rows) if value is None else _per_row("weights", value, rows, 0.0, math.inf)
+
+
+def bonus(value: object, rows: int, actions: int) -> Floats | None:
+    """(rows, actions), from one number for each action on offer, or a row of those for each row."""
+    if value is None:
+        return None
+    array = numbers("bonus", value)
+    if array.shape not in ((actions,), (rows, actions)):
+        raise ValueError(
+            f"bonus has shape {array.shape}; expected ({actions},), one for each action on offer"
+            + (f", or ({rows}, {actions})" if rows != 1 else "")
+        )
+    return np.ascontiguousarray(np.broadcast_to(array, (rows, actions)))
+
+
+def sample_size(n: object, each: int) -> int:
+    """How many draws of `each` numbers to make."""
+    return integer("n", n, highest=_MAX_SAMPLED_NUMBERS // max(1, each))

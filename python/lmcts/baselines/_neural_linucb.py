@@ -118,6 +118,9 @@ class NeuralLinUCB(NeuralModel):
         bounds = np.vecdot(gains, self._sums[:, None]) + self._exploration * widths
         return np.repeat((bounds.T + self._offsets())[None, :, slots], draws, axis=0)
 
+    def _in_rewards(self, scores: Floats) -> Floats:
+        return self._chain.scaling.rewards(scores) if len(self._chain.history) else scores
+
     def _estimates(self, rows: Floats) -> Floats:
         thetas = np.vecdot(self._inverses, self._sums[:, None])
         means = self._chain.scaling.rewards(self._hidden(rows) @ thetas.T + self._offsets())

@@ -22,6 +22,9 @@ class RidgeModel(Model):
     def _means(self, arms: Floats) -> Floats:
         return arms @ self._fit.theta
 
+    def _in_rewards(self, scores: Floats) -> Floats:
+        return scores
+
     def _learn(self, features: Floats, rewards: Floats, weights: Floats) -> None:
         self._fit.add(features, weights, weights * (rewards - features @ self._fit.theta))
 

@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor
 
-from lmcts._agents import selection
 from lmcts._agents.learner import Learner, ScoringLearner
 from lmcts._agents.model import Model
 from lmcts._core.families import FAMILIES
@@ -86,6 +85,9 @@ class NeuralModel(Model):
                 scores[:, order] = self._values(arms[order], _ONLY_SLOT, draws)[:, :, 0]
         self._chain.note_offer(arms)
         return scores
+
+    def _in_rewards(self, scores: Floats) -> Floats:
+        return self._chain.scaling.means(scores) if len(self._chain.history) else scores
 
     def _means(self, arms: Floats) -> Floats:
         return self._slot_means(arms, _ONLY_SLOT)[:, 0]
@@ -184,14 +186,14 @@ class Outputs(ScoringLearner):
         outputs[slot] = outputs[-1]
         self._outputs = outputs[:-1]
 
-    def _scores(self, rows: Floats, slots: Indices) -> Floats:
+    def _scores(self, rows: Floats, slots: Indices, bonus: Floats | None) -> Floats:
         model = self._model
         scores = np.zeros((len(rows), len(slots)))
         if len(model._chain.history):
             with working():
                 for score, row in zip(scores, rows[:, None], strict=True):
                     score[:] = model._values(row, self._outputs[slots], 1)[0, 0]
-        return selection.explored(scores, model._random_rate(model.observations + 1), model._rng)
+        return model._explored(scores, bonus, model.observations + 1, model._rng)
 
     def _means(self, rows: Floats, slots: Indices) -> Floats:
         return self._model._slot_means(rows, self._outputs[slots])
