@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import lmcts
-from situations import customers
+from customers import customers
 from timing import show
 
 LINEAR = {"features": "linear"}

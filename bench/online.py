@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import lmcts
+from customers import customers
 from online_players import BayesianBandits, NumpyLinTS, OurBandit, Ours, Wabbit
-from situations import customers
 from timing import show
 
 ROUNDS = 10_000

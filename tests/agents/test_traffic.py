@@ -1,4 +1,4 @@
-"""Quick seeded versions of the situations that bench/traffic.py plays at length."""
+"""Regret on quick seeded situations."""
 
 import pickle
 import warnings

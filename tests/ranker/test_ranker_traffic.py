@@ -1,4 +1,4 @@
-"""Quick seeded versions of what bench/items.py and bench/traffic.py play at length."""
+"""`Ranker`'s regret on quick seeded situations."""
 
 from functools import partial
 

@@ -1,6 +1,6 @@
 """Traffic that a shop, a mailing or a model router meets, and a loop that plays it.
 
-A situation takes a NumPy Generator and gives a `Traffic`. The tests play quick versions of these.
+A situation takes a NumPy Generator and gives a `Traffic`.
 """
 
 from collections import deque
@@ -167,22 +167,6 @@ def curved(rng, rounds=10_000, *, shape="bumps", columns=6, actions=4, family="g
     z = bends[shape] + x @ rng.normal(size=(columns, actions)) / (2 * np.sqrt(columns))
     means = np.exp(np.clip(z, -4, 4) / 2) if family == "poisson" else z
     return _paid(rng, _dicts(x), means, family, 0.5)
-
-
-def customers(actions, family="gaussian"):
-    """Dicts of eight numbers and two categories, with rewards linear in them, for ever."""
-    rng = np.random.default_rng(0)
-    slopes, effects = rng.normal(size=(actions, 8)) / 4, rng.normal(size=(2, 4, actions)) / 4
-    while True:
-        numbers, (plan, region) = rng.normal(size=8), rng.integers(4, size=2)
-        context = {f"x{j}": value for j, value in enumerate(numbers.tolist())}
-        context |= {"plan": "abcd"[plan], "region": "nesw"[region]}
-        means = slopes @ numbers + effects[0, plan] + effects[1, region]
-        if family == "gaussian":
-            yield context, means, means + 0.5 * rng.normal()
-        else:
-            rates = 1 / (1 + np.exp(1 - 2 * means))
-            yield context, rates, 1.0 * (rng.random() < rates)
 
 
 class OneHotArms:

@@ -1,6 +1,6 @@
 """How often the 95% intervals of `explain` and `summary` hold the truth, on simulated traffic.
 
-    python bench/explain_coverage.py [--seeds 10] [--first-seed 0] [--only TEXT]
+    python tests/explain_coverage.py [--seeds 10] [--first-seed 0] [--only TEXT]
 
 The rows are played at random, or by the bandit itself. `explain` is asked about fresh contexts.
 """
@@ -15,7 +15,6 @@ import numpy as np
 import lmcts
 import situations as s
 from lmcts.baselines import LinUCB
-from timing import show
 
 PROBES = 10
 
@@ -84,6 +83,6 @@ if __name__ == "__main__":
         shares = coverage(situation, rows, seeds, own_play=own_play, **options)
         return ", ".join(f"{share:.0%}" for share in shares)
 
-    names = [name for name in CASES if given.only in name]
-    table = [[name, *(cell(name, *each) for each in settings.values())] for name in names]
-    show("Coverage of explain, and of summary", ["Truth", *settings], table)
+    print("Coverage of explain, and of summary", *settings, sep=" | ")
+    for name in (name for name in CASES if given.only in name):
+        print(name, *(cell(name, *each) for each in settings.values()), sep=" | ")
