@@ -7,6 +7,7 @@ from families.parts import (
     clicks,
     count,
     counts,
+    every_round,
     family,
     gaussian,
     linear,
