@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lmcts.offline import _intervals
-from lmcts.offline._estimators import Rows, Sample, estimates
+from lmcts.offline._estimation import intervals
+from lmcts.offline._estimation.estimators import Rows, Sample, estimates
 
 
 def ratio(above, below, lowest, highest, parts=3):
     pairs = list(zip(np.array_split(above, parts), np.array_split(below, parts), strict=True))
-    return _intervals.ratio(lambda: pairs, lowest, highest)
+    return intervals.ratio(lambda: pairs, lowest, highest)
 
 
 def mean(terms, lowest, highest):

@@ -176,9 +176,9 @@ class Site:
         return lines, lmcts.load(out / "model.lmcts")
 
     def opened(self):
-        from lmcts.serve import _database
+        from lmcts.serve._storage import connections
 
-        return _database.opened(_database.address(self.state, self.database))
+        return connections.opened(connections.address(self.state, self.database))
 
     def close(self):
         for command in self._commands:
@@ -254,7 +254,7 @@ def end_waits():
     """Restarts a service with its waits ended, so that no test has to race a short one."""
 
     def end(site, service, *flags):
-        from lmcts.serve._tables import events
+        from lmcts.serve._storage.tables import events
 
         service.stop()
         with site.opened() as engine, engine.begin() as connection:

@@ -150,15 +150,15 @@ def test_rewards_around_the_end_of_the_wait_are_learned_or_counted_late(site):
 
 
 def test_a_reward_counts_from_its_arrival_until_the_learner_closes_the_event(site):
-    from lmcts.serve import _joining, _tables
     from lmcts.serve._settings import Settings
+    from lmcts.serve._storage import joining, tables
 
     service = site.serve(wait=3600)
     for event in ("on time", "late", "closed"):
         service.rank(eventId=event)
     service.stop()
     settings = Settings(1, 0.1, 0, (-1, 1), "earliest", 0.05, 30, "")
-    events = _tables.events
+    events = tables.events
     with site.opened() as engine:
 
         def rows():
@@ -166,18 +166,18 @@ def test_a_reward_counts_from_its_arrival_until_the_learner_closes_the_event(sit
                 return {row.id: row for row in connection.execute(events.select())}
 
         def reward(event, delay):
-            entry = _joining.Rewarded(event, rows()[event].due + delay, [(None, 1)], (-1, 1))
-            _joining.commit(engine, [entry], settings)
+            entry = joining.Rewarded(event, rows()[event].due + delay, [(None, 1)], (-1, 1))
+            joining.commit(engine, [entry], settings)
             return rows()[event].rewards
 
         assert reward("on time", 0) == b"[1]"
         assert reward("late", 1e-3) is None
         closed = rows()["closed"].due
         with engine.begin() as connection:
-            connection.execute(_tables.service.update().values(closed=closed))
+            connection.execute(tables.service.update().values(closed=closed))
         assert reward("closed", -1) is None
         # To this process the learner's clock now seems an hour fast.
-        _joining.commit(engine, [_joining.Decided("new", False, True, b"", b"")], settings)
+        joining.commit(engine, [joining.Decided("new", False, True, b"", b"")], settings)
         assert rows()["new"].due > closed
 
 
@@ -257,7 +257,7 @@ def test_a_database_that_is_away_gets_503_until_it_is_back(postgresql, link, unt
 
 
 def test_a_second_learner_cannot_learn_an_event_again(site, until):
-    from lmcts.serve._learner import Learner
+    from lmcts.serve._learning.learner import Learner
     from lmcts.serve._settings import Settings
 
     service = site.serve(wait=0.1)
@@ -273,9 +273,9 @@ def test_a_second_learner_cannot_learn_an_event_again(site, until):
 
 
 def test_a_successor_replays_what_the_checkpoint_lacks_and_counts_it_once(site):
-    from lmcts.serve._learner import Learner
+    from lmcts.serve._learning.learner import Learner
     from lmcts.serve._settings import Settings
-    from lmcts.serve._tables import checkpoint, events, model
+    from lmcts.serve._storage.tables import checkpoint, events, model
 
     service = site.serve()
     for number in range(6):
@@ -309,18 +309,18 @@ def test_a_successor_replays_what_the_checkpoint_lacks_and_counts_it_once(site):
 
 
 def test_large_events_are_learned_a_few_at_a_time(site):
-    from lmcts.serve import _events, _joining
     from lmcts.serve._settings import Settings
+    from lmcts.serve._storage import event_log, joining
 
     site.serve().stop()
     settings = Settings(1, 600, 0, (-1, 1), "earliest", 0.05, 30, "")
     with site.opened() as engine:
         for number in range(6):
-            entry = _joining.Decided(f"e{number}", False, True, b" " * 2**20, b"")
-            _joining.commit(engine, [entry], settings)
+            entry = joining.Decided(f"e{number}", False, True, b" " * 2**20, b"")
+            joining.commit(engine, [entry], settings)
         with engine.connect() as connection:
-            end = _events.batch_end(connection, 0, time.time() + 3600)
-            assert [row.id for row in _events.between(connection, 0, end)] == [
+            end = event_log.batch_end(connection, 0, time.time() + 3600)
+            assert [row.id for row in event_log.between(connection, 0, end)] == [
                 "e0",
                 "e1",
                 "e2",

@@ -72,7 +72,7 @@ def test_workers_that_share_a_model_do_not_draw_alike(sqlite):
 
 def test_live_requests_have_the_features_that_are_read_from_their_log(sqlite):
     from lmcts import tables
-    from lmcts.serve import _features, _protocol
+    from lmcts.serve._protocol import features, messages
 
     groups = [
         {"user": {"age": 31, "_note": "x"}, "id": 7, "n": 1, "_text": "a b", "_skip": {"a": 1}},
@@ -94,10 +94,10 @@ def test_live_requests_have_the_features_that_are_read_from_their_log(sqlite):
     events = list(tables.scan(sqlite.folder / "exported" / "log.dsjson"))
 
     body = json.dumps(fields).encode()
-    request = _protocol.decode(body, _protocol.MultiSlotRankRequest)
+    request = messages.decode(body, messages.MultiSlotRankRequest)
     for event, slot in zip(events, request.slots, strict=True):
-        live = [_features.context_of(request, slot), _features.items_of(request.actions)]
-        assert [event.context, event.items] == _features.without_comments(live, body)
+        live = [features.context_of(request, slot), features.items_of(request.actions)]
+        assert [event.context, event.items] == features.without_comments(live, body)
     assert [event.items[event.chosen]["id"] for event in events] == placed
     assert [(event.position, event.placed) for event in events] == [
         (0, ()),
@@ -145,7 +145,7 @@ def test_the_migrations_make_the_tables_that_the_code_uses(site):
     from alembic.autogenerate import compare_metadata
     from alembic.migration import MigrationContext
 
-    from lmcts.serve._tables import metadata
+    from lmcts.serve._storage.tables import metadata
 
     site.serve().stop()
     with site.opened() as engine, engine.begin() as connection:

@@ -74,7 +74,7 @@ def test_actions_and_nesting_are_accepted_up_to_their_limits(service):
 @given(st.integers(10, 17), st.lists(st.text('[]{}"\\a'), max_size=3))
 @example(15, ["\\", "[[", '"['])
 def test_brackets_in_text_are_not_nesting(launcher, levels, texts):
-    from lmcts.serve._protocol import _is_too_deep
+    from lmcts.serve._protocol.messages import _is_too_deep
 
     value = texts
     for level in range(levels):
@@ -119,23 +119,23 @@ def test_whatever_passes_the_door_of_an_up_to_date_worker_is_learned(launcher, r
     import msgspec
 
     import lmcts
-    from lmcts.serve import _choosing, _protocol, _teaching
+    from lmcts.serve._http import choosing
+    from lmcts.serve._learning import training
+    from lmcts.serve._protocol import messages
 
-    ranker, tally, passed = lmcts.Ranker(seed=0), _teaching.Tally(), 0
+    ranker, tally, passed = lmcts.Ranker(seed=0), training.TrainingCounts(), 0
     for context, item in [({}, {}), *requests]:
         fields = {"contextFeatures": [context], "actions": [{"id": "a", "features": [item]}]}
         body = json.dumps(fields).encode()
         try:
-            choices = _choosing.choose(
-                ranker, _protocol.decode(body, _protocol.RankRequest), body, 0
-            )
+            choices = choosing.choose(ranker, messages.decode(body, messages.RankRequest), body, 0)
         except (ValueError, TypeError):
             continue
         passed += 1
         event = SimpleNamespace(id="e", active=True, request=body, rewards=None)
         event.choices, event.default_reward = msgspec.json.encode(choices), passed % 2
         with warnings.catch_warnings(action="ignore"):
-            list(_teaching.teach(ranker, [event], tally))
+            list(training.train(ranker, [event], tally))
     assert tally.refusals == {}
     assert ranker.observations == passed > 0
 
@@ -180,7 +180,7 @@ def test_users_text_stays_text(site, end_waits):
 
 
 def test_old_events_are_deleted_once_they_are_learned(site, until):
-    from lmcts.serve._tables import events
+    from lmcts.serve._storage.tables import events
 
     def logged():
         with site.opened() as engine, engine.connect() as connection:

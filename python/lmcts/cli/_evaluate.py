@@ -77,7 +77,7 @@ def evaluate(
     from lmcts import tables
     from lmcts._core.workers import Workers
     from lmcts.offline._evaluate import evaluation
-    from lmcts.offline._log import Roles
+    from lmcts.offline._log.log import Roles
     from lmcts.offline._result import findings
 
     _flags.require_folder(out)

@@ -86,9 +86,9 @@ def fit(
 ) -> None:
     """Fit a Bandit, or with items a Ranker, on a log, and save it."""
     from lmcts import tables
-    from lmcts.offline import _fit
-    from lmcts.offline._log import Roles
-    from lmcts.offline._reading import read_log
+    from lmcts.offline._log.log import Roles
+    from lmcts.offline._policy import fitting
+    from lmcts.offline._reading.opening import read_log
 
     if out.is_dir():
         raise ValueError(f"--out is a folder, {out}; expected the name of a file to write")
@@ -99,8 +99,8 @@ def fit(
     progress = sys.stderr.isatty()
     rows = read_log(source(log), roles, family, tables.Options(**reading), progress=progress)
     tell(rows.report)
-    agent, cautions = _fit.fit(rows, rows.rows, max_categories, seed, progress=progress)
-    _fit.note_origin(agent, rows)
+    agent, cautions = fitting.fit(rows, rows.rows, max_categories, seed, progress=progress)
+    fitting.note_origin(agent, rows)
     out.parent.mkdir(parents=True, exist_ok=True)
     agent.save(out)
     for caution in rows.cautions + cautions:

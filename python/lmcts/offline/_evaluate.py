@@ -9,10 +9,12 @@ from lmcts._core import checks
 from lmcts._core.progress import bar
 from lmcts._core.types import Seed
 from lmcts._core.workers import Workers
-from lmcts.offline import _cautions, _estimators, _fit, _policies, _soundness
-from lmcts.offline._judging import Judgement, judge
-from lmcts.offline._log import Log, Roles
-from lmcts.offline._reading import read_log
+from lmcts.offline._estimation import diagnostics, estimators
+from lmcts.offline._estimation.weighting import Judgement, judge
+from lmcts.offline._log import soundness
+from lmcts.offline._log.log import Log, Roles
+from lmcts.offline._policy import fitting, loading
+from lmcts.offline._reading.opening import read_log
 from lmcts.offline._result import Evaluation, SingleAction
 
 DRAWS = 10
@@ -34,7 +36,7 @@ def evaluate(
     family: str | None = None,
     shuffle: bool = False,
     draws: int = DRAWS,
-    max_categories: int = _fit.MAX_CATEGORIES,
+    max_categories: int = fitting.MAX_CATEGORIES,
     seed: Seed = 0,
     exclude: Sequence[str | int] = (),
     workers: int | None = 1,
@@ -133,27 +135,27 @@ def evaluation(
     draws = checks.integer("draws", draws, highest=10_000)
     max_categories = checks.integer("max_categories", max_categories)
     rng = checks.generator(seed)
-    policy = None if policy is None else _policies.opened(policy)
-    log = read_log(source, roles, family, options, _policies.known_to(policy), progress=progress)
+    policy = None if policy is None else loading.opened(policy)
+    log = read_log(source, roles, family, options, loading.known_to(policy), progress=progress)
     if not log.has_propensities:
         raise _no_single_propensity("neither")
     on_read(log)
     if len(log.actions) < 2:
         raise ValueError(f"the log has one action, {log.actions[0]!r}; expected two or more")
-    log.doubts += _soundness.scarce_actions(log)
+    log.doubts += soundness.scarce_actions(log)
 
-    if _policies.is_agent(policy):
-        _policies.require_suited(policy, log)
-        model, own, fitted, choosing = policy, None, _policies.rows_learned(policy, log), None
+    if loading.is_agent(policy):
+        loading.require_suited(policy, log)
+        model, own, fitted, choosing = policy, None, loading.rows_learned(policy, log), None
     else:
         if shuffle:
             log = log.shuffled(rng)
         else:
-            _soundness.require_unsorted(log)
+            soundness.require_unsorted(log)
         own, fitted = policy, log.slate_from(log.rows // 2)
         if fitted == log.rows:
             raise ValueError("the log's second half is all one slate; expected more of them")
-        model, of_fitting = _fit.fit(log, fitted, max_categories, rng, progress=progress)
+        model, of_fitting = fitting.fit(log, fitted, max_categories, rng, progress=progress)
         log.cautions += of_fitting
         choosing = range(fitted)
     rows = range(fitted, log.rows)
@@ -181,11 +183,11 @@ def _no_single_propensity(found: str) -> ValueError:
 
 def _concluded(log: Log, found: Judgement, seed: int) -> Evaluation:
     sample = found.policy
-    *estimates, gain = _estimators.estimates(sample, seed)
+    *estimates, gain = estimators.estimates(sample, seed)
     sound = not (log.doubts or sample.imbalance())
     single = None
     if found.single and found.against:
-        value, lead = _estimators.rivalry(found.against, found.single)
+        value, lead = estimators.rivalry(found.against, found.single)
         always = log.fixed_offer and log.outcomes[0].positions is None
         single = SingleAction(
             found.order[0],
@@ -195,7 +197,7 @@ def _concluded(log: Log, found: Judgement, seed: int) -> Evaluation:
             rows_judged=found.single.rows,
             order=() if always else found.order,
         )
-    weak = _cautions.weak_evidence(sample) + _cautions.decisive_rows(sample)
+    weak = diagnostics.weak_evidence(sample) + diagnostics.decisive_rows(sample)
     return Evaluation(
         tuple(estimates),
         gain,
@@ -210,7 +212,7 @@ def _concluded(log: Log, found: Judgement, seed: int) -> Evaluation:
     )
 
 
-def _verdict(gain: _estimators.Estimate, sound: bool) -> str:
+def _verdict(gain: estimators.Estimate, sound: bool) -> str:
     if not sound or gain.low <= 0 <= gain.high:
         return "unclear"
     return "better" if gain.low > 0 else "worse"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lmcts._core.atomic import replacing
-from lmcts.offline._estimators import Estimate
+from lmcts.offline._estimation.estimators import Estimate
 from lmcts.tables import counted, plot_label, quoted, terminal_text
 
 _TITLES = {

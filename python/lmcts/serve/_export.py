@@ -13,40 +13,48 @@ import sqlalchemy as sa
 
 from lmcts._core.atomic import replacing
 from lmcts._saving import to_bytes
-from lmcts.serve import _choosing, _database, _events
-from lmcts.serve._features import context_groups
-from lmcts.serve._models import restore
-from lmcts.serve._protocol import RankRequest, Request, Slot
-from lmcts.serve._tables import REVISION, Choice, checkpoint, decode_choices, events, service
+from lmcts.serve._http import choosing
+from lmcts.serve._learning.models import restore
+from lmcts.serve._protocol.features import context_groups
+from lmcts.serve._protocol.messages import RankRequest, Request, Slot
+from lmcts.serve._storage import connections, event_log
+from lmcts.serve._storage.tables import (
+    REVISION,
+    Choice,
+    checkpoint,
+    decode_choices,
+    events,
+    service,
+)
 
 LOG, MODEL = "log.dsjson", "model.lmcts"
 
 
 def export(folder: Path, database: str | None, out: Path) -> Counter[str]:
     """Returns how many events are "written", and how many are "waiting" or "inactive"."""
-    url = _database.address(folder, database)
-    if not database and not (folder / _database.FILE_NAME).is_file():
+    url = connections.address(folder, database)
+    if not database and not (folder / connections.FILE_NAME).is_file():
         raise FileNotFoundError(
-            f"{folder} has no {_database.FILE_NAME}; expected the folder that `lmcts serve` was "
+            f"{folder} has no {connections.FILE_NAME}; expected the folder that `lmcts serve` was "
             "given, or --database"
         )
     counts: Counter[str] = Counter()
     encoder = msgspec.json.Encoder()
-    with _database.opened(url) as engine, engine.connect() as connection:
+    with connections.opened(url) as engine, engine.connect() as connection:
         with connection.begin():
-            if (found := _database.revision(connection)) != REVISION:
+            if (found := connections.revision(connection)) != REVISION:
                 raise ValueError(
-                    f"the database {_database.name(url)} has the schema version {found}; expected "
-                    f"{REVISION}, which this release's `lmcts serve` writes"
+                    f"the database {connections.name(url)} has the schema version {found}; "
+                    f"expected {REVISION}, which this release's `lmcts serve` writes"
                 )
             closed = connection.execute(sa.select(service.c.closed)).scalar_one()
-            latest = max(closed, time.time() - _events.GRACE)
+            latest = max(closed, time.time() - event_log.GRACE)
             waiting = sa.select(sa.func.count()).where(events.c.due > latest)
             counts["waiting"] = connection.execute(waiting).scalar_one()
         saved = _present_model(connection)
         out.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(out / LOG) as log:
-            for event in chain.from_iterable(_events.batches(connection, 0.0, latest)):
+            for event in chain.from_iterable(event_log.batches(connection, 0.0, latest)):
                 counts["written" if event.active else "inactive"] += 1
                 if event.active:
                     log.write(encoder.encode_lines(_lines(event)))
@@ -69,15 +77,15 @@ def _present_model(connection: sa.Connection) -> bytes:
 def _lines(event: sa.Row[Any]) -> Iterator[dict[str, Any]]:
     """A line for each slot, in the form of Personalizer's log."""
     choices = decode_choices(event.choices)
-    request = _events.request_of(event.request, choices)
-    rewards = _events.rewards_of(event.rewards, event.default_reward, len(choices))
+    request = event_log.request_of(event.request, choices)
+    rewards = event_log.rewards_of(event.rewards, event.default_reward, len(choices))
     head = {"Timestamp": datetime.fromtimestamp(event.time, UTC), "EventId": event.id}
     ids = [action.id for action in request.actions]
     if isinstance(request, RankRequest):
-        offer = _choosing.allowed(ids, request.excluded_actions)
+        offer = choosing.allowed(ids, request.excluded_actions)
         yield head | _line(request, None, offer, choices[0], rewards[0])
         return
-    for position, arms in enumerate(_choosing.offers(request, ids)):
+    for position, arms in enumerate(choosing.offers(request, ids)):
         # What earlier slots took stays in the line, with probability 0.
         offer = sorted(arms | {choice.arm for choice in choices[:position]})
         line = _line(request, request.slots[position], offer, choices[position], rewards[position])
@@ -88,7 +96,7 @@ def _line(
     request: Request, slot: Slot | None, offer: list[int], choice: Choice, reward: float
 ) -> dict[str, Any]:
     numbers = {arm: number for number, arm in enumerate(offer, start=1)}
-    ranked = [arm for arm in _choosing.ranking(choice) if arm in numbers]
+    ranked = [arm for arm in choosing.ranking(choice) if arm in numbers]
     actions = [request.actions[arm] for arm in offer]
     return {
         "_label_cost": -reward,

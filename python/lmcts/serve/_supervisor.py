@@ -17,10 +17,12 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from lmcts.serve import _database, _learner, _models, _worker
-from lmcts.serve._metrics import Requests
-from lmcts.serve._outages import PATIENCE, log
+from lmcts.serve._http import worker
+from lmcts.serve._http.metrics import Requests
+from lmcts.serve._learning import learner, models
 from lmcts.serve._settings import Settings
+from lmcts.serve._storage import connections
+from lmcts.serve._storage.outages import PATIENCE, log
 
 Job = Callable[[Callable[[], bool]], None]
 """Runs until its argument says that it is time to stop."""
@@ -35,16 +37,16 @@ def serve(
     replace_model: bool,
     settings: Settings,
 ) -> None:
-    url = _database.address(folder, database)
-    start = _models.read_start(model) if model else None
+    url = connections.address(folder, database)
+    start = models.read_start(model) if model else None
     with _listen(host, port, bool(settings.key)) as listener:
         if not database:
             if folder.exists() and not folder.is_dir():
                 raise ValueError(f"{folder} is a file; expected a folder for the service's state")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _database.opened(url) as engine:
-            _database.migrate(engine)
-            _models.install(engine, start, replace_model, settings)
+        with connections.opened(url) as engine:
+            connections.migrate(engine)
+            models.install(engine, start, replace_model, settings)
 
         logging.basicConfig(format="%(asctime)s %(processName)s[%(process)d]: %(message)s")
         logging.captureWarnings(True)
@@ -53,23 +55,23 @@ def serve(
 
         def learn(stopping: Callable[[], bool]) -> None:
             listener.close()
-            _learner.run(url, settings, stopping)
+            learner.run(url, settings, stopping)
 
         jobs: dict[str, Job] = {"learner": learn}
         for number in range(settings.workers):
             jobs[f"worker-{number}"] = partial(
-                _worker.run, listener, requests, number, url, settings
+                worker.run, listener, requests, number, url, settings
             )
         supervisor = _Supervisor(jobs)
         address, port = listener.getsockname()[:2]
         address = f"[{address}]" if ":" in address else address
-        print(f"Serving on http://{address}:{port} from {_database.name(url)}", flush=True)
+        print(f"Serving on http://{address}:{port} from {connections.name(url)}", flush=True)
         try:
             supervisor.run()
         finally:
             listener.close()
             supervisor.stop()
-    _database.leave(url)
+    connections.leave(url)
 
 
 def _listen(host: str, port: int, has_key: bool) -> socket.socket:

@@ -1,0 +1,1 @@
+"""From a policy's choices to importance weights, estimates and intervals."""

@@ -1,0 +1,213 @@
+"""The estimates of a policy's value, from one weight and one reward for each row."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from lmcts._core.types import Floats
+from lmcts.offline._estimation import intervals
+from lmcts.offline._log.block import Flags
+
+_SURE = 3.5
+"""How many standard errors from 1 a mean weight must be before it is taken as no accident."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean reward for each row, with its 95% interval.
+
+    Attributes:
+        estimator: "logged", "replay", "ips", "snips" or "dr", or "gain" for dr less logged.
+        value: The estimate.
+        low: The interval's lower end.
+        high: The interval's upper end.
+    """
+
+    estimator: str
+    value: float
+    low: float
+    high: float
+
+
+@dataclass
+class Rows:
+    """Some of the judged rows.
+
+    Attributes:
+        rewards: What was logged.
+        weights: The policy's chance of the logged action, over the logging policy's.
+        predicted: The reward model's mean for the logged action.
+        expected: The reward model's mean for the policy's own choice.
+        follows: Whether a row is a later slot of the previous row's slate. None if none is.
+        repeats: How many decisions each row stands for. None is one.
+    """
+
+    rewards: Floats
+    weights: Floats
+    predicted: Floats
+    expected: Floats
+    follows: Flags | None = None
+    repeats: Floats | None = None
+
+    def doubly_robust(self) -> Floats:
+        """Each row's term of that estimate."""
+        return self.expected + self.weights * (self.rewards - self.predicted)
+
+    def by_slate(self, terms: Floats) -> Floats:
+        """Sums that are independent of each other, as the slots of one slate are not."""
+        terms = terms if self.repeats is None else terms * self.repeats
+        if self.follows is None:
+            return terms
+        return np.add.reduceat(terms, np.flatnonzero(~self.follows))
+
+    def sizes(self) -> Floats:
+        return self.by_slate(np.ones(len(self.rewards)))
+
+
+Interval: TypeAlias = tuple[float, float, float]
+Terms: TypeAlias = Callable[[], Iterable[tuple[Rows, Floats]]]
+
+
+class Sample:
+    """All the judged rows, which may be too many to hold at once.
+
+    Args:
+        parts: Gives them, none of the parts empty.
+        heaviest: The largest weight that the propensities, or actions never logged, allow.
+        limits: The lowest and highest reward that the family allows.
+    """
+
+    def __init__(
+        self, parts: Callable[[], Iterable[Rows]], heaviest: float, limits: tuple[float, float]
+    ) -> None:
+        self.parts, self.heaviest, self.limits = parts, heaviest, limits
+        totals, ends = np.zeros(8), []
+        for part in parts():
+            weights, rewards, sizes = part.weights, part.rewards, part.sizes()
+            totals += (
+                *(len(rewards), len(sizes), sizes.sum(), int(np.count_nonzero(rewards * weights))),
+                *(weights.sum(), (weights**2).sum(), rewards.sum(), part.expected.sum()),
+            )
+            ends.append((weights.max(), rewards.min(), rewards.max()))
+        self.rows, self.slates, self.paid = (int(totals[index]) for index in (0, 1, 3))
+        self.slate_size = float(totals[2] / self.slates)
+        self.mean_weight, self._mean_square, self._mean_reward, self.mean_expected = map(
+            float, totals[4:] / self.rows
+        )
+        self.max_weight, _, self._highest = map(float, np.max(ends, axis=0))
+        self._lowest = float(np.min(ends, axis=0)[1])
+
+    @property
+    def effective_size(self) -> float:
+        return self.rows * self.mean_weight**2 / self._mean_square
+
+    def imbalance(self) -> int:
+        """−1 or 1 if the weights average clearly below or above 1, as true ones cannot; else 0."""
+        level = self.mean_weight
+        # Had the mean been 1, the weights would have spread at least this much.
+        spread = max(self._mean_square - 2 * level + 1, (1 - level) * self.max_weight, 0)
+        error = math.sqrt(spread / self.slates)
+        return int(np.sign(level - 1)) if abs(level - 1) > max(_SURE * error, 0.02) else 0
+
+    def unseen_weight(self) -> float:
+        """The weight of the heaviest row that might have been in the sample and is not.
+
+        Weights average 1, so what they fall short by brackets the weight that is missing. Within
+        that bracket the propensities decide, unless it is plain that some are too small to be seen.
+        """
+        error = math.sqrt(max(self._mean_square - self.mean_weight**2, 0) / self.slates)
+        shortfall = 1 - self.mean_weight + np.array([-2, 2]) * error
+        least, most = self.rows * np.minimum(shortfall, 1) / intervals.UNSEEN_ROWS
+        hidden = most if self.imbalance() < 0 else np.clip(self.heaviest, least, most)
+        return float(max(hidden, self.max_weight, 1))
+
+    def unseen_rewards(self) -> tuple[float, float]:
+        """How low and how high the rewards of unseen rows might average.
+
+        Each is a mean of one tail that favours its far end: 1.6 standard deviations out for normal
+        rewards, and a large order's size where orders are rare.
+        """
+        if np.isfinite(self.limits).all():
+            return self.limits
+        level, span = self._mean_reward, self._highest - self._lowest
+        if self.imbalance() < 0 or not span:
+            return self._lowest, self._highest
+        sums = np.zeros((2, 2))
+        for part in self.parts():
+            gaps = (part.rewards - level) / span
+            tails = gaps[gaps < 0], gaps[gaps > 0]
+            sums += [((tail * tail * tail).sum(), (tail * tail).sum()) for tail in tails]
+        low, high = (float(level + span * cubes / (squares or 1)) for cubes, squares in sums)
+        return low, high
+
+    def mean(self, terms: Terms, usual: float, under: float, over: float) -> Interval:
+        """Of a term for each row. An unseen row's might be so far under or over the usual one."""
+        size = self.slate_size
+        repeats = size * self.slates / self.rows
+        return intervals.ratio(
+            lambda: ((part.by_slate(values), part.sizes()) for part, values in terms()),
+            (size * usual + repeats * under, size),
+            (size * usual + repeats * over, size),
+        )
+
+    def each(self, term: Callable[[Rows], Floats]) -> Terms:
+        return lambda: ((part, term(part)) for part in self.parts())
+
+    def surprises(self) -> tuple[float, float]:
+        """How far an unseen row could take its doubly robust term below and above the usual."""
+        unseen, (low, high) = self.unseen_weight(), self.unseen_rewards()
+        level = self.mean_expected
+        return unseen * min(low - level, 0.0), unseen * max(high - level, 0.0)
+
+
+def estimates(sample: Sample, seed: int) -> list[Estimate]:
+    """logged, replay, ips, snips, dr and gain. Some weight must be above 0."""
+    unseen, (low, high) = sample.unseen_weight(), sample.unseen_rewards()
+    extremes = (unseen * low, unseen), (unseen * high, unseen)
+
+    def replayed() -> Iterator[tuple[Floats, Floats]]:
+        """Rejection sampling leaves rows that are distributed as if the policy had been live."""
+        rng, most = np.random.default_rng(seed), sample.max_weight
+        for part in sample.parts():
+            kept = np.where(rng.random(len(part.weights)) * most < part.weights, most, 0.0)
+            yield part.by_slate(kept * part.rewards), part.by_slate(kept)
+
+    def weighted() -> Iterator[tuple[Floats, Floats]]:
+        for part in sample.parts():
+            yield part.by_slate(part.weights * part.rewards), part.by_slate(part.weights)
+
+    mean, each, surprises = sample.mean, sample.each, sample.surprises()
+    middle, reach = (low + high) / 2, (min(unseen * low, 0), max(unseen * high, 0))
+    found = {
+        "logged": mean(each(lambda part: part.rewards), middle, low - middle, high - middle),
+        "replay": intervals.ratio(replayed, *extremes),
+        "ips": mean(each(lambda part: part.weights * part.rewards), 0, *reach),
+        "snips": intervals.ratio(weighted, *extremes),
+        "dr": mean(each(Rows.doubly_robust), sample.mean_expected, *surprises),
+        "gain": mean(each(lambda part: part.doubly_robust() - part.rewards), 0, *surprises),
+    }
+    return [_within(name, interval, sample.limits) for name, interval in found.items()]
+
+
+def rivalry(policy: Sample, rival: Sample) -> tuple[Estimate, Estimate]:
+    """The rival's doubly robust value, and the policy's gain over it. They have the same rows."""
+
+    def differences() -> Iterator[tuple[Rows, Floats]]:
+        for own, other in zip(policy.parts(), rival.parts(), strict=True):
+            yield own, own.doubly_robust() - other.doubly_robust()
+
+    (under, over), (rival_under, rival_over) = policy.surprises(), rival.surprises()
+    value = rival.mean(rival.each(Rows.doubly_robust), rival.mean_expected, rival_under, rival_over)
+    gain = policy.mean(differences, 0, min(under, -rival_over), max(over, -rival_under))
+    return _within("dr", value, rival.limits), _within("gain", gain, rival.limits)
+
+
+def _within(name: str, found: Interval, rewards: tuple[float, float]) -> Estimate:
+    """The interval is cut to what is possible. The value is not, which would bias it."""
+    value, low, high = found
+    span = rewards[1] - rewards[0]
+    least, most = (-span, span) if name == "gain" else rewards
+    return Estimate(name, value, min(value, max(low, least)), max(value, min(high, most)))

@@ -1,0 +1,159 @@
+"""A user's log, checked and ready to be passed over as often as needed."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from lmcts._core.families import FAMILIES
+from lmcts.offline._log.block import Block, joined, regrouped
+from lmcts.offline._log.spool import Spool
+
+ROWS_AT_ONCE = 16_384
+ITEM_ROWS_AT_ONCE = 1024
+_BLOCKS_IN_A_PILE = 8
+
+Completion: TypeAlias = Callable[[Block], Block]
+"""Adds the contexts, offers and candidates to one part's outcomes."""
+
+
+@dataclass
+class Roles:
+    """What the user has said of the columns that are no context."""
+
+    action: str | int | None = None
+    reward: str | int | None = None
+    cost: str | int | None = None
+    propensity: str | int | None = None
+    uniform: bool = False
+    available: str | int | None = None
+    items: Any = None
+    position: str | int | None = None
+    slate: str | int | None = None
+
+
+@dataclass
+class Known:
+    """What an agent has learned from: its actions, and each column's categories, if any."""
+
+    actions: Sequence[Any] = ()
+    columns: Mapping[Any, Sequence[str] | None] | None = None
+    item_columns: Mapping[Any, Sequence[str] | None] | None = None
+    ranks_items: bool = False
+
+
+@dataclass
+class Log:
+    """The narrow columns are spooled, and the wide ones are read again when they are needed.
+
+    Attributes:
+        outcomes: The log's parts, without their wide fields.
+        completions: Gives what completes each of them.
+        actions: Their names.
+        has_items: Whether the rows have candidates, for a `Ranker`.
+        key: The field that names an item.
+        fixed_offer: Whether every action is taken to have been on offer in every row.
+        has_propensities: False if it can only be learned from.
+        has_costs: Whether its rewards are negated costs.
+        learns_costs: Whether an agent that is fitted on it should hold costs.
+        categories: The categorical columns, and how many categories each has.
+        text: The fields of free text.
+        report: Lines that say how it was read.
+        mended: The report's notes on rows and cells that were not taken as they stand.
+        cautions: What the user should look into.
+        doubts: Signs that the propensities are untrue, so that no verdict is given.
+    """
+
+    outcomes: Spool[Block]
+    completions: Callable[[], Iterable[Completion]]
+    rows: int
+    actions: list[Any]
+    family: str
+    has_items: bool = False
+    key: str = "id"
+    fixed_offer: bool = False
+    has_propensities: bool = True
+    has_costs: bool = False
+    learns_costs: bool = False
+    categories: dict[str, int] = field(default_factory=dict)
+    text: Sequence[str] = ()
+    report: list[str] = field(default_factory=list)
+    mended: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest reward that the family allows."""
+        low, high = FAMILIES[self.family].lowest, FAMILIES[self.family].highest
+        return (-high, 0.0 - low) if self.learns_costs else (low, high)
+
+    @property
+    def block_rows(self) -> int:
+        return ITEM_ROWS_AT_ONCE if self.has_items else ROWS_AT_ONCE
+
+    def blocks(
+        self, rows: range, size: int | None = None, *, complete: bool = True
+    ) -> Iterator[Block]:
+        """These rows, cut in a way that depends on nothing else."""
+        return regrouped(self._parts(rows, complete), size or self.block_rows)
+
+    def _parts(self, rows: range, complete: bool) -> Iterator[Block]:
+        completions = iter(self.completions() if complete else ())
+        start = 0
+        for part in self.outcomes:
+            if start >= rows.stop:
+                return
+            completion = next(completions) if complete else Block.outcomes
+            if start + len(part) > rows.start:
+                yield completion(part)[max(0, rows.start - start) : rows.stop - start]
+            start += len(part)
+
+    def slate_from(self, row: int) -> int:
+        """The first row from this one on at which the log can be split."""
+        for part in self._parts(range(row, self.rows), complete=False):
+            if not part.follows.all():
+                return row + int(part.follows.argmin())
+            row += len(part)
+        return row
+
+    def digest(self, rows: int) -> str:
+        """Tells the first rows from others, whatever format they were saved in."""
+        parts = partial(self._parts, range(rows), complete=False)
+        present = np.zeros(len(self.actions), bool)
+        for part in parts():
+            present[part.played] = True
+        names = [str(self.actions[index]) for index in np.flatnonzero(present)]
+        digest, ranks = hashlib.sha256(repr(names).encode()), np.cumsum(present) - 1
+        for part in parts():
+            digest.update(ranks[part.played].astype("<i8").tobytes())
+        for part in parts():  # Formats differ in the last digits.
+            digest.update(np.arcsinh(part.rewards).astype("<f4").tobytes())
+        return digest.hexdigest()
+
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        """Its slates in a random order: they are dealt into piles, and each pile is shuffled."""
+        count = -(-self.rows // (_BLOCKS_IN_A_PILE * self.block_rows))
+        pieces: Spool[Block] = Spool()
+        for block in self.blocks(range(self.rows)):
+            piles = rng.integers(count, size=len(block))[block.slates()]
+            for pile in range(count):
+                pieces[len(pieces)] = block[piles == pile]
+
+        def mixed(pile: int) -> Block:
+            block = joined([pieces[number] for number in range(pile, len(pieces), count)])
+            return block[np.argsort(rng.random(len(block))[block.slates()], kind="stable")]
+
+        parts = Spool(regrouped(map(mixed, range(count)), self.block_rows))
+
+        def completions() -> Iterator[Completion]:
+            return (partial(_spooled, parts, number) for number in range(len(parts)))
+
+        return replace(self, outcomes=Spool(map(Block.outcomes, parts)), completions=completions)
+
+
+def _spooled(parts: Spool[Block], number: int, outcomes: Block) -> Block:
+    return parts[number]

@@ -1,0 +1,111 @@
+"""Asks a `Bandit`, or a user's own policy, which of the log's actions it would have taken."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmcts._agents.bandit import Bandit
+from lmcts._agents.inspection import Inspection
+from lmcts._core.types import Floats, Indices
+from lmcts.offline._log.block import Block, Flags
+from lmcts.offline._policy.choices import Answers, Choices
+from lmcts.tables import as_category, listed, quoted
+
+_CELLS_AT_ONCE = 1_000_000
+
+
+class Columns:
+    """The model's actions, and a last column that stands for those that it does not offer.
+
+    Attributes:
+        of_log: The column of each of the log's actions.
+    """
+
+    def __init__(self, model: Bandit[Any], logged: list[Any]) -> None:
+        self.names, self.logged = model.actions, logged
+        self._exact = {action: index for index, action in enumerate(self.names)}
+        self._spelled = {as_category(action): index for index, action in enumerate(self.names)}
+        self.of_log = np.array([self.of(action) for action in logged])
+
+    def of(self, action: Any) -> int:
+        return self._exact.get(action, self._spelled.get(as_category(action), len(self.names)))
+
+
+def answers(
+    block: Block, policy: Any, model: Bandit[Any], actions: list[Any], order: Indices, draws: int
+) -> Answers:
+    """`order` is the log's `actions`, as the rival that ignores the context prefers them."""
+    columns, inspection = Columns(model, actions), Inspection(model)
+    shares, surest, found = np.zeros(len(columns.names) + 1), 0.0, []
+    for part in _parts(block, inspection.features + 4 * len(shares)):
+        contexts = _as_learned(part.contexts, inspection.array_width)
+        offers = None if part.offers is None else _offers(part.offers, columns)
+        means, chances = inspection.means_and_chances(
+            contexts, draws if policy is model else None, offers
+        )
+        means = np.pad(means, ((0, 0), (0, 1)), mode="mean")
+        if chances is None:
+            chances = _own_chances(policy, part, columns, draws)
+        else:
+            chances = np.pad(chances, ((0, 0), (0, 1)))
+        single = order[0] if part.offers is None else order[part.offers[:, order].argmax(axis=1)]
+        rows = np.arange(len(part))
+        taken = rows, columns.of_log[part.played]
+        own = chances[taken], (chances * means).sum(axis=1)
+        found.append(
+            (means[taken], *own, part.played == single, means[rows, columns.of_log[single]])
+        )
+        shares += chances.sum(axis=0)
+        surest = max(surest, float(chances.max()))
+    predicted, agreement, expected, same, single_expected = np.concatenate(found, axis=1)
+    return Answers(
+        Choices(agreement, expected, surest), Choices(same, single_expected, 1.0), predicted, shares
+    )
+
+
+def _parts(block: Block, width: int) -> Iterator[Block]:
+    size = max(1, _CELLS_AT_ONCE // width)
+    return (block[start : start + size] for start in range(0, len(block), size))
+
+
+def _offers(logged: Flags, columns: Columns) -> Flags:
+    offers = np.zeros((len(logged), len(columns.names) + 1), bool)
+    offers[:, columns.of_log] = logged
+    if len(rows := np.flatnonzero(~offers[:, :-1].any(axis=1))):
+        found = [columns.logged[index] for index in np.flatnonzero(logged[rows[0]])]
+        raise ValueError(
+            f"a row offers only {listed(found)}; expected one of the policy's actions: "
+            f"{listed(columns.names)}"
+        )
+    return offers[:, :-1]
+
+
+def _as_learned(contexts: pd.DataFrame, width: int | None) -> Any:
+    if width is None:
+        return contexts
+    if contexts.shape[1] != width:
+        raise ValueError(
+            f"the log's context is {listed(list(contexts.columns))}; expected {width} columns, "
+            "like the arrays that the policy learned from. Use --exclude or --include"
+        )
+    return contexts.to_numpy(dtype=np.float64)
+
+
+def _own_chances(policy: Any, block: Block, columns: Columns, draws: int) -> Floats:
+    wins = np.zeros((len(block), len(columns.names) + 1))
+    told = block.offers is not None and "among" in inspect.signature(policy.choose).parameters
+    for row, context in enumerate(block.context_dicts()):
+        offered = [] if block.offers is None else np.flatnonzero(block.offers[row]).tolist()
+        among = [columns.logged[index] for index in offered]
+        for _ in range(draws):
+            action = policy.choose(dict(context), **({"among": list(among)} if told else {}))
+            if offered and columns.of(action) not in columns.of_log[offered]:
+                raise ValueError(
+                    f"the policy chose {quoted(action)} in a row that offers {listed(among)}; "
+                    "expected one of those. A choose(context, among) is given them"
+                )
+            wins[row, columns.of(action)] += 1
+    return wins / draws

@@ -1,0 +1,119 @@
+"""Asks a `Ranker`, or a user's own policy, which of each row's items it would have shown."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lmcts._agents import ranker_inspection
+from lmcts._agents.ranker import Ranker
+from lmcts._core import checks
+from lmcts._core.types import Floats, Indices
+from lmcts.offline._log.block import Block, Item
+from lmcts.offline._policy.choices import Answers, Choices
+from lmcts.offline._reading.item_tables import name_of
+
+Rank: TypeAlias = Callable[[dict[Any, Any], list[Item], int], Indices]
+"""(draws, k) indices: the best k items for a context, best first, in each of some draws."""
+
+
+def answers(
+    block: Block, policy: Any, model: Ranker, places: Mapping[str, int], key: str, draws: int
+) -> Answers:
+    """`places` has each item's place with the rival that ignores the context."""
+    assert block.candidates is not None
+    assert block.chosen is not None
+    ranks = ranker_inspection.rankings if policy is model else _own_rankings
+    sign = -1 if ranker_inspection.holds_costs(model) else 1
+    players = (
+        _Recorder(partial(ranks, policy, draws=draws), len(block)),
+        _Recorder(partial(_fixed_ranking, places, key), len(block)),
+    )
+    predicted = np.empty(len(block))
+    in_slate = block.follows | np.append(block.follows[1:], False)
+    shown: dict[str, Item] = {}
+    for row, context in enumerate(block.context_dicts()):
+        items, chosen = block.candidates[row], int(block.chosen[row])
+        position = None if block.positions is None else int(block.positions[row])
+        if in_slate[row]:
+            shown = shown if block.follows[row] else {}
+            names = [name_of(item, key) for item in items]
+            # What the log placed earlier is still open to a policy that placed something else.
+            restored = [name for name in shown if name not in names]
+            items, names = [*items, *map(shown.__getitem__, restored)], names + restored
+        means = sign * model.predict(context, items, position=position)
+        predicted[row] = means[chosen]
+        for player in players:
+            if in_slate[row]:
+                player.fill_slot(row, context, items, names, list(shown), chosen, means)
+            else:
+                player.choose(row, context, items, position or 0, chosen, means)
+        if in_slate[row]:
+            shown[names[chosen]] = items[chosen]
+    return Answers(players[0].choices, players[1].choices, predicted, np.zeros(0))
+
+
+class _Recorder:
+    def __init__(self, rank: Rank, rows: int) -> None:
+        self._rank = rank
+        self._slates: list[list[str]] = []
+        self.choices = Choices(np.zeros(rows), np.zeros(rows), 0.0)
+
+    def choose(
+        self, row: int, context: Any, items: list[Item], position: int, chosen: int, means: Floats
+    ) -> None:
+        """A row on its own: the item that each draw ranks at its position."""
+        taken = self._rank(context, items, min(position + 1, len(items)))[:, -1]
+        self._note(row, taken, chosen, means[taken])
+
+    def fill_slot(
+        self,
+        row: int,
+        context: Any,
+        items: list[Item],
+        names: list[str],
+        shown: list[str],
+        chosen: int,
+        means: Floats,
+    ) -> None:
+        """One slot from fresh draws, as `decide_slate` fills it.
+
+        Each draw goes on from the logged slots, `shown`, for the weight; and from slots of its
+        own, for the expected reward.
+        """
+        orders = self._rank(context, items, min(len(shown) + 1, len(items))).tolist()
+        if not shown:
+            self._slates = [[] for _ in orders]
+
+        def best(order: list[int], placed: list[str]) -> int:
+            return next((index for index in order if names[index] not in placed), order[-1])
+
+        own = list(map(best, orders, self._slates))
+        for slate, index in zip(self._slates, own, strict=True):
+            slate.append(names[index])
+        self._note(row, np.array([best(order, shown) for order in orders]), chosen, means[own])
+
+    def _note(self, row: int, taken: Indices, chosen: int, means: Floats) -> None:
+        choices, wins = self.choices, np.bincount(taken, minlength=chosen + 1)
+        choices.agreement[row] = wins[chosen] / len(taken)
+        choices.expected[row] = means.sum() / len(means)
+        choices.surest = max(choices.surest, wins.max() / len(taken))
+
+
+def _fixed_ranking(
+    places: Mapping[str, int], key: str, context: Any, items: list[Item], k: int
+) -> Indices:
+    found = [places.get(name_of(item, key), len(places)) for item in items]
+    return np.argsort(found, kind="stable")[None, :k]
+
+
+def _own_rankings(policy: Any, context: Any, items: list[Item], k: int, draws: int) -> Indices:
+    """`choose` fills each place from the items that are left."""
+    orders = np.empty((draws, k), np.int64)
+    for order in orders:
+        left = list(range(len(items)))
+        for place in range(k):
+            index = policy.choose(dict(context), [dict(items[index]) for index in left])
+            order[place] = left.pop(checks.integer("the policy's choice", index, 0, len(left) - 1))
+    return orders

@@ -1,0 +1,1 @@
+"""The model in the database, and the one process that trains it."""

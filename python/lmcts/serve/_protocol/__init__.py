@@ -1,0 +1,1 @@
+"""Personalizer's messages, and the features in them."""
