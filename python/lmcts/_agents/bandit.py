@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from lmcts._agents import selection
 from lmcts._agents.actions import Action, Actions
+from lmcts._agents.bandit_explaining import BanditReport
 from lmcts._agents.dense import LMCTS
-from lmcts._agents.explaining import Explainer
 from lmcts._agents.explanation import Explanation
 from lmcts._agents.model import Model
-from lmcts._agents.witnessed import explainable
+from lmcts._agents.shadow import with_posterior
 from lmcts._core import checks
 from lmcts._core.catalogue import class_named
 from lmcts._core.display import described
@@ -90,7 +90,7 @@ class Bandit(Stored, Generic[A]):
         self._model = model
         curves = checks.one_of("features", features, ("auto", "linear")) == "auto"
         learner = model._learner(family, curves, self._rng, model_options)
-        self._learner = explainable(learner, family)
+        self._learner = with_posterior(learner, family)
         self._learner.add_actions(len(named.names))
         self._schema = Schema(categorical, max_categories, robust=self._learner.robust, text=text)
         self._adopt(named)
@@ -284,7 +284,7 @@ class Bandit(Stored, Generic[A]):
         """
         with self._lock:
             slots, (rows, batch) = self._actions.among(among).slots, self._encode(context)
-            n, posterior = checks.sample_size(n, len(rows) * len(slots)), self._learner.witness
+            n, posterior = checks.sample_size(n, len(rows) * len(slots)), self._learner.posterior
             if posterior is None or posterior.dim != rows.shape[1]:
                 raise ValueError(
                     f"this {self._model.__name__} keeps no posterior over its {rows.shape[1]:,} "
@@ -300,7 +300,7 @@ class Bandit(Stored, Generic[A]):
         moves it. The result prints as a table, and is a mapping from each action to its figures.
         """
         with self._lock:
-            return self._explainer(None).summary()
+            return self._report(None).summary()
 
     @overload
     def explain(self, context: Context = ..., *, among: Among[A] = None) -> Explanation: ...
@@ -315,14 +315,14 @@ class Bandit(Stored, Generic[A]):
         The result is like that of `summary`, and a batch gets a list. No later choice is changed.
         """
         with self._lock:
-            explainer, (rows, batch) = self._explainer(among), self._encode(context)
+            report, (rows, batch) = self._report(among), self._encode(context)
             if batch:
-                return [explainer.explain(row) for row in rows]
-            return explainer.explain(rows[0], context)
+                return [report.explain(row) for row in rows]
+            return report.explain(rows[0], context)
 
-    def _explainer(self, among: Iterable[A] | None) -> Explainer:
+    def _report(self, among: Iterable[A] | None) -> BanditReport:
         offer = self._actions.among(among)
-        return Explainer(self._learner, self._schema, offer, self._family, self._rewards)
+        return BanditReport(self._learner, self._schema, offer, self._family, self._rewards)
 
     def add_action(self, action: A) -> None:
         """Offer one more action. One that was removed comes back with what it had learned."""
@@ -399,7 +399,7 @@ class Bandit(Stored, Generic[A]):
         self._rewards = Rewards.from_state(self._family, state["rewards"])
         self._schema = Schema.from_state(state["schema"])
         learner = self._model._learner_from_state(state["learner"], network)
-        self._learner = explainable(learner, self._family, state["learner"])
+        self._learner = with_posterior(learner, self._family, state["learner"])
         self._adopt(Actions.create(state["actions"]["names"], state["actions"]["on_offer"]))
 
     def _try_out(self) -> None:

@@ -75,7 +75,7 @@ class DenseLearner(Learner):
         self._native.reseed(native_seed(seed))
 
     @property
-    def witness(self) -> DenseLearner:
+    def posterior(self) -> DenseLearner:
         return self
 
     def tallies(self) -> Floats:

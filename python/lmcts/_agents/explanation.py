@@ -1,19 +1,15 @@
-"""What `summary` and `explain` return, and how it is made from posterior draws."""
+"""What `summary` and `explain` return."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from enum import Enum
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from lmcts._agents import explanation_views
-from lmcts._core.rewards import Rewards
-from lmcts._core.types import Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,68 +110,6 @@ class Explanation(Mapping[Any, Estimate]):
             | {"action": _plain(estimate.action), "drivers": dict(estimate.drivers)}
             for estimate in self.values()
         ]
-
-
-def explained(
-    actions: Sequence[Any],
-    means: Floats,
-    draws: Floats,
-    columns: Sequence[Any],
-    effects: Floats,
-    rewards: Rewards,
-    *,
-    signed: bool = True,
-    intervals: Floats | None = None,
-    rows: Sequence[int] | None = None,
-    labels: Sequence[Any] | None = None,
-    notes: Iterable[str] = (),
-) -> Explanation:
-    """An explanation in the user's terms, from numbers that are all rewards. NaN is unknown.
-
-    Args:
-        actions: The n keys.
-        means: (n,)
-        draws: (draws, n) true means, drawn from the posterior.
-        columns: The names of c drivers.
-        effects: (n, c). Those that are zero are left out.
-        rewards: The agent's, which says whether to report costs.
-        signed: False where the effects are typical sizes, which have no direction and no sum.
-        intervals: (2, n), where they are known better than from the draws.
-        rows: How many each has learned from.
-        labels: What to call each, if not by its key.
-        notes: Sentences to print under the table.
-    """
-    ends = np.quantile(draws, TAILS, axis=0) if intervals is None else intervals
-    means, ends = rewards.reported(means), np.sort(rewards.reported(ends), axis=0)
-    lows, highs = np.minimum(ends[0], means), np.maximum(ends[1], means)
-    effects = -effects if signed and rewards.costs else effects
-    baselines = means - effects.sum(axis=1) if signed else np.full(len(means), np.nan)
-    chances = _chances_of_best(draws)
-    estimates = {}
-    for i, action in enumerate(actions):
-        order = np.argsort(-np.abs(effects[i]), kind="stable")[: np.count_nonzero(effects[i])]
-        estimates[action] = Estimate(
-            action=action if labels is None else labels[i],
-            rows=None if rows is None else int(rows[i]),
-            mean=_known(means[i]),
-            low=_known(lows[i]),
-            high=_known(highs[i]),
-            chance_best=_known(chances[i]),
-            drivers={columns[j]: float(effects[i, j]) for j in order.tolist()},
-            baseline=_known(baselines[i]),
-        )
-    return Explanation(estimates, "cost" if rewards.costs else "reward", notes)
-
-
-def _chances_of_best(draws: Floats) -> Floats:
-    """Ties are shared."""
-    winners = draws == np.fmax.reduce(draws, axis=1, keepdims=True)
-    shares = winners / np.maximum(1, winners.sum(axis=1, keepdims=True))
-    return np.where(np.isnan(draws[0]), np.nan, shares.mean(axis=0))
-
-
-def _known(number: float) -> float | None:
-    return float(number) if np.isfinite(number) else None
 
 
 def _plain(action: Any) -> Any:

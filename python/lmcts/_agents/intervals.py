@@ -1,4 +1,4 @@
-"""Draws of the actions' true means, from which explanations take intervals and chances.
+"""Intervals for the actions' true means, and draws of them for their chances of being best.
 
 Each action's draws are evenly spaced quantiles in a random order, so they add almost no noise.
 NaN stands for what the rows cannot tell.
@@ -58,23 +58,33 @@ def of_tallies(family: str, tallies: Tallies, slots: Indices) -> tuple[Floats, F
     return mean, values[:2], np.random.default_rng(0).permuted(values[2:], axis=0)
 
 
+def have_unit(family: str, tallies: Tallies) -> bool:
+    """Gaussian rewards that are all equal give no unit for the noise."""
+    means = tallies.mean[tallies.weight > 0]
+    return family != "gaussian" or bool(tallies.squares.any()) or len(np.unique(means)) > 1
+
+
 def of_beliefs(family: str, beliefs: Beliefs, tallies: Tallies) -> Floats:
+    """The (2, n) ends. On each side, the margins of the two parts add in quadrature."""
+    from scipy import special
+
+    freedom = tallies.weight.sum() + 1 if family == "gaussian" else np.inf
+    link, quantiles = FAMILIES[family], special.stdtrit(freedom, np.array(TAILS)[:, None])
+    linear = link.mean(beliefs.predictor)
+    margins = link.mean(beliefs.predictor + quantiles * beliefs.predictor_sd) - linear
+    margins = np.sign(quantiles) * np.hypot(margins, quantiles * beliefs.change_sd)
+    return np.clip(linear + beliefs.change + margins, link.lowest, link.highest)
+
+
+def independent_draws(family: str, beliefs: Beliefs) -> Floats:
     """(draws, n) draws."""
     from scipy import special
 
-    count, rng = len(beliefs.predictor), np.random.default_rng(0)
-    levels = _levels(count)
-    if family != "gaussian":
-        quantiles = special.ndtri(levels)
-    elif tallies.squares.any() or np.ptp(tallies.mean[tallies.weight > 0]) > 0:
-        quantiles = special.stdtrit(tallies.weight.sum() + 1, levels)
-    else:  # Rewards that are all equal give no unit for the noise.
-        return np.full((1, count), np.nan)
-    linear, curved = rng.permuted(np.tile(quantiles[:, None], (2, 1, count)), axis=1)
-    link = FAMILIES[family]
+    count, link = len(beliefs.predictor), FAMILIES[family]
+    normals = np.tile(special.ndtri(_levels(count))[:, None], (2, 1, count))
+    linear, curved = np.random.default_rng(0).permuted(normals, axis=1)
     draws = link.mean(beliefs.predictor + beliefs.predictor_sd * linear)
-    draws += beliefs.change + beliefs.change_sd * curved
-    return draws.clip(link.lowest, link.highest)
+    return np.clip(draws + beliefs.change + beliefs.change_sd * curved, link.lowest, link.highest)
 
 
 def _levels(actions: int) -> Floats:

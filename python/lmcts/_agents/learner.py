@@ -24,7 +24,7 @@ def matrix_room(actions: int) -> int:
     return min(checks.MAX_DIM - 1, isqrt(MAX_MATRIX_ENTRIES // max(1, actions)))
 
 
-class Witness(Protocol):
+class Posterior(Protocol):
     """What an explanation asks of the rows so far. It may have seen only their first features."""
 
     @property
@@ -63,7 +63,7 @@ class Learner:
     """Whether its means are sure to be linear in the features, apart from the family's link."""
 
     @property
-    def witness(self) -> Witness | None:
+    def posterior(self) -> Posterior | None:
         return None
 
     @property

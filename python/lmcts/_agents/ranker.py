@@ -199,13 +199,15 @@ class Ranker(Stored):
         """
         asked, offered, count = ranker_input.request(context, items)
         with self._lock:
-            explainer = ranker_explaining.Explainer(self._native, self.family, self._rewards)
+            explainer = ranker_explaining.RankerReport(self._native, self.family, self._rewards)
             return explainer.explain(asked, offered, ranker_input.labels(items, count))
 
     def summary(self) -> Explanation:
         """The mean of all rewards with an interval, and the typical size of each driver."""
         with self._lock:
-            return ranker_explaining.Explainer(self._native, self.family, self._rewards).summary()
+            return ranker_explaining.RankerReport(
+                self._native, self.family, self._rewards
+            ).summary()
 
     def _state(self) -> State:
         return super()._state() | {"rewards": self._rewards.state(), "model": self._native.save()}

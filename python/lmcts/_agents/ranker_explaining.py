@@ -1,4 +1,4 @@
-"""`Ranker.explain` and `Ranker.summary`. Neither uses the ranker's random stream."""
+"""What a `Ranker` gives the explainer. None of it uses the ranker's random stream."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from lmcts._agents import intervals
-from lmcts._agents.explanation import Explanation, explained
+from lmcts._agents.explaining import Drivers, Explainer, Subjects
+from lmcts._agents.explanation import Explanation
 from lmcts._core.families import FAMILIES
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats
@@ -15,59 +16,45 @@ from lmcts_native import _features
 
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_NUMBERS = 4000, 100, 400_000
 _RECENT_ROWS = 2000
-_NORMAL_TAILS = np.array([[-1.96], [1.96]])
+_NO_ITEMS = "A Ranker keeps no list of items. Explain a context and items to compare them."
 
 
-class Explainer:
+class RankerReport:
     def __init__(self, native: _features.Ranker, family: str, rewards: Rewards) -> None:
-        self._native, self._family, self._rewards = native, family, rewards
+        self._native, self._link = native, FAMILIES[family]
         self._origin = native.origin if family == "gaussian" else 0.0
-        self._rows, self._mean, self._variance = native.reward_moments()
+        rows, self._mean, variance = native.reward_moments()
+        sums = np.array([[native.observations], [rows], [self._mean], [rows * variance]])
+        self._explainer = Explainer(family, rewards, intervals.Tallies(*sums))
 
     def explain(self, context: Contexts, items: Contexts, labels: list[Any]) -> Explanation:
         draws = int(np.clip(_MOST_NUMBERS // len(labels), _FEWEST_DRAWS, _MOST_DRAWS))
         predictors, spreads, drawn, parts = self._native.explain(context, items, draws)
-        centres = self._origin + np.array(predictors)
-        link = FAMILIES[self._family]
-        means, ends = link.mean(centres), link.mean(centres + _NORMAL_TAILS * spreads)
-        names, effects = self._drivers(parts)
+        centres, none = self._origin + np.array(predictors), np.zeros(len(labels))
+        means, (names, effects) = self._link.mean(centres), self._drivers(parts)
         # The link bends the sum, and each driver gets its share of what comes out.
-        totals = effects.sum(axis=1)
-        slopes = np.broadcast_to(link.variance(means), means.shape).astype(float)
-        np.divide(means - link.mean(centres - totals), totals, slopes, where=np.abs(totals) > 1e-6)
-        if self._family == "gaussian":
-            slopes[:] = 1
-            if self._variance == 0:  # Rewards that are all equal give no unit for the noise.
-                ends[:], drawn[:] = np.nan, np.nan
-        return explained(
-            range(len(labels)),
+        totals, slopes = effects.sum(axis=1), self._link.variance(means)
+        if self._link is not FAMILIES["gaussian"]:
+            gains = means - self._link.mean(centres - totals)
+            np.divide(gains, totals, slopes, where=np.abs(totals) > 1e-6)
+        return self._explainer.explain(
+            Subjects(range(len(labels)), labels, [None] * len(labels)),
             means,
-            drawn,
-            names,
-            effects * slopes[:, None],
-            self._rewards,
-            intervals=ends,
-            labels=labels,
+            intervals.Beliefs(centres, np.array(spreads), none, none),
+            Drivers(names, effects * slopes[:, None]),
+            draws=drawn,
         )
 
     def summary(self) -> Explanation:
-        rows = self._native.observations
-        sums = (rows, self._rows, self._mean, self._rows * self._variance)
-        tallies = intervals.Tallies(*np.array(sums, dtype=float)[:, None])
-        means, ends, _ = intervals.of_tallies(self._family, tallies, np.zeros(1, np.int64))
         names, effects = self._drivers(self._native.recent_effects(_RECENT_ROWS) or [{}])
-        sizes = effects.std(axis=0) * FAMILIES[self._family].variance(np.array(self._mean))
-        return explained(
-            ["all items"],
-            means,
-            np.full((1, 1), np.nan),
-            names,
-            sizes[None],
-            self._rewards,
-            signed=False,
-            intervals=ends,
-            rows=[rows],
-            notes=["A Ranker keeps no list of items. Explain a context and items to compare them."],
+        sizes = effects.std(axis=0) * self._link.variance(np.array(self._mean))
+        subjects = Subjects(["all items"], ["all items"], [self._native.observations])
+        return self._explainer.summary(
+            subjects,
+            np.zeros(1, np.int64),
+            Drivers(names, sizes[None]),
+            [_NO_ITEMS],
+            compared=False,
         )
 
     def _drivers(self, parts: list[dict[int, float]]) -> tuple[list[str], Floats]:

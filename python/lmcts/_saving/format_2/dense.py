@@ -4,7 +4,10 @@ from lmcts._core.types import State
 
 
 def bandit(state: State) -> State:
-    return state
+    learner = dict(state["learner"])
+    if "witness" in learner:
+        learner["shadow"] = learner.pop("witness")
+    return state | {"learner": learner}
 
 
 def lmcts(state: State) -> State:
