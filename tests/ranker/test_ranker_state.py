@@ -13,7 +13,7 @@ import pytest
 import lmcts
 from items_problems import play, shop
 from lmcts import Ranker
-from lmcts._agents.ranker_inspection import without_rows
+from lmcts._agents.adapters import adapt
 
 
 def reloaded(ranker, tmp_path):
@@ -42,7 +42,7 @@ def test_a_copy_chooses_as_one_that_never_stopped(family, options, rounds, copy,
 def test_a_copy_without_rows_is_smaller_and_decides_alike(family):
     ranker, market = Ranker(family, seed=0), shop(np.random.default_rng(0), 1500, family=family)
     play(ranker, market)
-    light = pickle.dumps(without_rows(ranker))
+    light = pickle.dumps(adapt(ranker).for_deciding())
     assert len(light) < len(pickle.dumps(ranker)) / 2
     request = market.contexts[-1], market.offers[-1]
     ours, theirs = ranker.decide(*request), pickle.loads(light).decide(*request)

@@ -125,13 +125,32 @@ def test_a_restart_keeps_what_was_learned_over_the_starting_model(site, until):
     assert observations_after_an_event(running) == 101
 
 
+def test_a_bandit_is_served_by_the_ids_of_its_actions(sqlite, end_waits):
+    bandit, path = lmcts.Bandit(["a", 7, "c"], seed=0), sqlite.folder / "model.lmcts"
+    bandit.update([{}] * 300, ["a", 7, "c"] * 100, [0.5, 1.0, 0.0] * 100)
+    bandit.save(path)
+    service = sqlite.serve("--model", path, "--floor", 0.003)
+    best = service.rank(["c", "7", "a"], eventId="one").body["ranking"]
+    assert max(best, key=lambda ranked: ranked["probability"])["id"] == "7"
+    assert service.rank(["a", "new"]).refusal == (400, "InvalidRankRequest")
+    slots = [{"id": "top", "baselineAction": "c"}, {"id": "side", "baselineAction": "a"}]
+    filled = service.rank(["c", "7", "a"], slots=slots).body["slots"]
+    assert len({slot["rewardActionId"] for slot in filled}) == 2
+    service.reward("one", 1)
+    assert end_waits(sqlite, service).status()["learned_slots"] == 3
+    assert sqlite.export()[1].observations == 303
+
+
 def test_a_model_that_cannot_serve_is_refused(sqlite):
     of_costs = lmcts.Ranker()
     of_costs.update({}, {"id": "a"}, costs=1.0)
+    of_arrays = lmcts.Bandit(["a", "b"])
+    of_arrays.update([0.5, 2.0], "a", 1.0)
     path = sqlite.folder / "model.lmcts"
     start = ["serve", sqlite.state, "--port", 0, "--model", path, "--default-reward", -1]
     for model, cause in [
-        (lmcts.Bandit(["a", "b"]), "holds a Bandit; expected a Ranker"),
+        (lmcts.LMCTS(2), "holds a LMCTS; expected a Ranker or a Bandit"),
+        (of_arrays, "cannot learn from the service's events"),
         (of_costs, "costs"),
         (lmcts.Ranker("bernoulli"), "--default-reward is -1; expected 0 to 1"),
     ]:

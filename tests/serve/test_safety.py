@@ -119,11 +119,12 @@ def test_whatever_passes_the_door_of_an_up_to_date_worker_is_learned(launcher, r
     import msgspec
 
     import lmcts
+    from lmcts._agents.adapters import adapt
     from lmcts.serve._http import choosing
     from lmcts.serve._learning import training
     from lmcts.serve._protocol import messages
 
-    ranker, tally, passed = lmcts.Ranker(seed=0), training.TrainingCounts(), 0
+    ranker, tally, passed = adapt(lmcts.Ranker(seed=0)), training.TrainingCounts(), 0
     for context, item in [({}, {}), *requests]:
         fields = {"contextFeatures": [context], "actions": [{"id": "a", "features": [item]}]}
         body = json.dumps(fields).encode()
@@ -137,7 +138,7 @@ def test_whatever_passes_the_door_of_an_up_to_date_worker_is_learned(launcher, r
         with warnings.catch_warnings(action="ignore"):
             list(training.train(ranker, [event], tally))
     assert tally.refusals == {}
-    assert ranker.observations == passed > 0
+    assert ranker.agent.observations == passed > 0
 
 
 def test_events_that_contradict_each_other_do_not_stop_the_learner(sqlite, end_waits, until):

@@ -100,12 +100,14 @@ def _items(given: str, ranker: Any) -> Any:
     if Path(given).suffix.lower() == ".json":
         return _parsed("--items", Path(given).read_bytes())
     from lmcts import tables
-    from lmcts._agents.ranker_inspection import item_columns
+    from lmcts._agents.adapters import RankerAdapter
 
-    columns = item_columns(ranker)
+    columns = RankerAdapter(ranker).item_columns()
     table = tables.read(given, wanted=columns)
     known = {
-        name: None if numbers else () for name, numbers in columns.items() if table.matches(name)
+        name: None if kinds is None else ()
+        for name, kinds in columns.items()
+        if table.matches(name)
     }
     if not known:
         raise ValueError(

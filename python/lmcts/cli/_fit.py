@@ -99,10 +99,10 @@ def fit(
     progress = sys.stderr.isatty()
     rows = read_log(source(log), roles, family, tables.Options(**reading), progress=progress)
     tell(rows.report)
-    agent, cautions = fitting.fit(rows, rows.rows, max_categories, seed, progress=progress)
-    fitting.note_origin(agent, rows)
+    model, cautions = fitting.fit(rows, rows.rows, max_categories, seed, progress=progress)
+    model.note_warm_start(rows.rows, rows.digest(rows.rows))  # So that these never judge it.
     out.parent.mkdir(parents=True, exist_ok=True)
-    agent.save(out)
+    model.agent.save(out)
     for caution in rows.cautions + cautions:
         tell([tables.terminal_text(f"Caution: {caution}.")])
     kind = "Ranker" if rows.has_items else f"Bandit with {len(rows.actions):,} actions"

@@ -47,7 +47,7 @@ def serve(
     ] = 30,
     database: Database = None,
     model: Annotated[
-        Path | None, typer.Option(help="A saved Ranker to start from.", metavar="FILE")
+        Path | None, typer.Option(help="A Ranker or Bandit to start from.", metavar="FILE")
     ] = None,
     replace_model: Annotated[
         bool, typer.Option("--replace-model", help="Take --model over what was learned.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lmcts import tables
+from lmcts._agents.adapters import adapt, is_adaptable
 from lmcts._core import checks
 from lmcts._core.progress import bar
 from lmcts._core.types import Seed
@@ -136,7 +137,8 @@ def evaluation(
     max_categories = checks.integer("max_categories", max_categories)
     rng = checks.generator(seed)
     policy = None if policy is None else loading.opened(policy)
-    log = read_log(source, roles, family, options, loading.known_to(policy), progress=progress)
+    model = adapt(policy) if is_adaptable(policy) else None
+    log = read_log(source, roles, family, options, loading.known_to(model), progress=progress)
     if not log.has_propensities:
         raise _no_single_propensity("neither")
     on_read(log)
@@ -144,9 +146,9 @@ def evaluation(
         raise ValueError(f"the log has one action, {log.actions[0]!r}; expected two or more")
     log.doubts += soundness.scarce_actions(log)
 
-    if loading.is_agent(policy):
-        loading.require_suited(policy, log)
-        model, own, fitted, choosing = policy, None, loading.rows_learned(policy, log), None
+    if model is not None:
+        loading.require_suited(model, log)
+        own, fitted, choosing = None, loading.rows_learned(model, log), None
     else:
         if shuffle:
             log = log.shuffled(rng)

@@ -71,7 +71,7 @@ def _present_model(connection: sa.Connection) -> bytes:
     )
     with connection.begin():
         saved: bytes | None = connection.scalar(newer)
-    return saved or to_bytes(restored.ranker)
+    return saved or to_bytes(restored.adapter.agent)
 
 
 def _lines(event: sa.Row[Any]) -> Iterator[dict[str, Any]]:

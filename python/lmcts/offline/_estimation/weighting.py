@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from lmcts._agents.bandit import Bandit
+from lmcts._agents.adapters import Adapter, BanditAdapter, RankerAdapter
 from lmcts._core.progress import Advance
 from lmcts._core.types import Floats, Indices
 from lmcts._core.workers import Workers
@@ -20,7 +20,7 @@ from lmcts.offline._estimation.intervals import UNSEEN_ROWS
 from lmcts.offline._log.block import Block, Flags
 from lmcts.offline._log.log import Log
 from lmcts.offline._log.spool import Spool
-from lmcts.offline._policy import fixed_actions, item_lists, loading
+from lmcts.offline._policy import fixed_actions, item_lists
 from lmcts.offline._policy.best_action import best_first
 from lmcts.offline._policy.choices import Choices
 from lmcts.tables import as_category, listed
@@ -48,7 +48,7 @@ class Judgement:
 class _Shared:
     """What every block needs. `own` is a user's policy, or None if the model is judged."""
 
-    model: loading.Agent
+    model: Adapter[Any]
     own: Any
     actions: list[Any]
     order: Indices
@@ -71,7 +71,7 @@ class _Weighted:
 def judge(
     log: Log,
     rows: range,
-    model: loading.Agent,
+    model: Adapter[Any],
     own: Any,
     *,
     choosing: range | None,
@@ -116,7 +116,7 @@ def judge(
     heaviest = max(surest / least_likely, unknown / UNSEEN_ROWS)
     policy = Sample(parts.__iter__, heaviest, log.limits)
     if not policy.max_weight:
-        offered = model.actions if isinstance(model, Bandit) else log.actions
+        offered = model.agent.actions if isinstance(model, BanditAdapter) else log.actions
         raise ValueError(
             f"the policy chose the logged action in none of the {len(rows):,} rows judged; "
             f"expected some. The log has the actions {listed(log.actions)}"
@@ -138,13 +138,14 @@ def _task_rows(log: Log, rows: int) -> int:
 
 def _weigh(shared: _Shared, task: tuple[Block, Flags | None, int]) -> _Weighted:
     block, contested, seed = task
-    model = loading.reseeded(shared.model, seed)
-    policy = model if shared.own is None else deepcopy(shared.own)
-    if isinstance(model, Bandit):
+    model = shared.model.reseeded(seed)
+    policy = deepcopy(shared.own)
+    if isinstance(model, BanditAdapter):
         found = fixed_actions.answers(
             block, policy, model, shared.actions, shared.order, shared.draws
         )
     else:
+        assert isinstance(model, RankerAdapter)
         names = (as_category(shared.actions[index]) for index in shared.order.tolist())
         places = {name: place for place, name in enumerate(names)}
         found = item_lists.answers(block, policy, model, places, shared.key, shared.draws)
@@ -177,9 +178,11 @@ def _only(rows: Rows, weighted: _Weighted) -> Rows:
     return replace(rows, **{name: values[weighted.contested] for name, values in held.items()})
 
 
-def _never_shown(log: Log, rows: range, model: Any, shares: Any) -> tuple[float, list[str]]:
+def _never_shown(
+    log: Log, rows: range, model: Adapter[Any], shares: Any
+) -> tuple[float, list[str]]:
     """In how many rows the policy takes an action that the judged rows never show."""
-    if not isinstance(model, Bandit):
+    if not isinstance(model, BanditAdapter):
         return 0.0, []
     columns = fixed_actions.Columns(model, log.actions)
     for block in log.blocks(rows, complete=False):

@@ -50,6 +50,11 @@ class Block:
         held = {name: values for name, values in vars(self).items() if values is not None}
         return replace(self, **{k: getattr(v, "iloc", v)[rows] for k, v in held.items()})
 
+    def parts(self, rows: int) -> Iterator[Self]:
+        """In pieces of so many rows, and at least one."""
+        size = max(1, rows)
+        return (self[start : start + size] for start in range(0, len(self), size))
+
     def outcomes(self) -> Self:
         """Without the wide fields."""
         return replace(self, contexts=None, offers=None, candidates=None)

@@ -1,14 +1,12 @@
 """Asks a `Bandit`, or a user's own policy, which of the log's actions it would have taken."""
 
 import inspect
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmcts._agents.bandit import Bandit
-from lmcts._agents.inspection import Inspection
+from lmcts._agents.adapters import BanditAdapter
 from lmcts._core.types import Floats, Indices
 from lmcts.offline._log.block import Block, Flags
 from lmcts.offline._policy.choices import Answers, Choices
@@ -24,8 +22,8 @@ class Columns:
         of_log: The column of each of the log's actions.
     """
 
-    def __init__(self, model: Bandit[Any], logged: list[Any]) -> None:
-        self.names, self.logged = model.actions, logged
+    def __init__(self, model: BanditAdapter, logged: list[Any]) -> None:
+        self.names, self.logged = model.agent.actions, logged
         self._exact = {action: index for index, action in enumerate(self.names)}
         self._spelled = {as_category(action): index for index, action in enumerate(self.names)}
         self.of_log = np.array([self.of(action) for action in logged])
@@ -35,28 +33,29 @@ class Columns:
 
 
 def answers(
-    block: Block, policy: Any, model: Bandit[Any], actions: list[Any], order: Indices, draws: int
+    block: Block, own: Any, model: BanditAdapter, actions: list[Any], order: Indices, draws: int
 ) -> Answers:
-    """`order` is the log's `actions`, as the rival that ignores the context prefers them."""
-    columns, inspection = Columns(model, actions), Inspection(model)
+    """`own` is a user's policy, or None if the model is judged.
+
+    `order` is the log's `actions`, as the rival that ignores the context prefers them.
+    """
+    columns = Columns(model, actions)
     shares, surest, found = np.zeros(len(columns.names) + 1), 0.0, []
-    for part in _parts(block, inspection.features + 4 * len(shares)):
-        contexts = _as_learned(part.contexts, inspection.array_width)
+    for part in block.parts(_CELLS_AT_ONCE // (model.features + 4 * len(shares))):
+        contexts = _as_learned(part.contexts, model.array_width)
         offers = None if part.offers is None else _offers(part.offers, columns)
-        means, chances = inspection.means_and_chances(
-            contexts, draws if policy is model else None, offers
-        )
+        means, chances = model.means_and_chances(contexts, draws if own is None else None, offers)
         means = np.pad(means, ((0, 0), (0, 1)), mode="mean")
         if chances is None:
-            chances = _own_chances(policy, part, columns, draws)
+            chances = _own_chances(own, part, columns, draws)
         else:
             chances = np.pad(chances, ((0, 0), (0, 1)))
         single = order[0] if part.offers is None else order[part.offers[:, order].argmax(axis=1)]
         rows = np.arange(len(part))
         taken = rows, columns.of_log[part.played]
-        own = chances[taken], (chances * means).sum(axis=1)
+        choices = chances[taken], (chances * means).sum(axis=1)
         found.append(
-            (means[taken], *own, part.played == single, means[rows, columns.of_log[single]])
+            (means[taken], *choices, part.played == single, means[rows, columns.of_log[single]])
         )
         shares += chances.sum(axis=0)
         surest = max(surest, float(chances.max()))
@@ -64,11 +63,6 @@ def answers(
     return Answers(
         Choices(agreement, expected, surest), Choices(same, single_expected, 1.0), predicted, shares
     )
-
-
-def _parts(block: Block, width: int) -> Iterator[Block]:
-    size = max(1, _CELLS_AT_ONCE // width)
-    return (block[start : start + size] for start in range(0, len(block), size))
 
 
 def _offers(logged: Flags, columns: Columns) -> Flags:

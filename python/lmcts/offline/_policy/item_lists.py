@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lmcts._agents import ranker_inspection
-from lmcts._agents.ranker import Ranker
+from lmcts._agents.adapters import RankerAdapter
 from lmcts._core import checks
 from lmcts._core.types import Floats, Indices
 from lmcts.offline._log.block import Block, Item
@@ -19,15 +18,18 @@ Rank: TypeAlias = Callable[[dict[Any, Any], list[Item], int], Indices]
 
 
 def answers(
-    block: Block, policy: Any, model: Ranker, places: Mapping[str, int], key: str, draws: int
+    block: Block, own: Any, model: RankerAdapter, places: Mapping[str, int], key: str, draws: int
 ) -> Answers:
-    """`places` has each item's place with the rival that ignores the context."""
+    """`own` is a user's policy, or None if the model is judged.
+
+    `places` has each item's place with the rival that ignores the context.
+    """
     assert block.candidates is not None
     assert block.chosen is not None
-    ranks = ranker_inspection.rankings if policy is model else _own_rankings
-    sign = -1 if ranker_inspection.holds_costs(model) else 1
+    ranks = model.rankings if own is None else partial(_own_rankings, own)
+    sign = -1 if model.holds_costs else 1
     players = (
-        _Recorder(partial(ranks, policy, draws=draws), len(block)),
+        _Recorder(partial(ranks, draws=draws), len(block)),
         _Recorder(partial(_fixed_ranking, places, key), len(block)),
     )
     predicted = np.empty(len(block))
@@ -42,7 +44,7 @@ def answers(
             # What the log placed earlier is still open to a policy that placed something else.
             restored = [name for name in shown if name not in names]
             items, names = [*items, *map(shown.__getitem__, restored)], names + restored
-        means = sign * model.predict(context, items, position=position)
+        means = sign * model.agent.predict(context, items, position=position)
         predicted[row] = means[chosen]
         for player in players:
             if in_slate[row]:

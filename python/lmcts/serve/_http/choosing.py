@@ -1,10 +1,11 @@
 """From a request to the choices that are logged, and from those to the answer."""
 
 from itertools import groupby
+from typing import Any
 
 import msgspec
 
-from lmcts._agents.ranker import Ranker
+from lmcts._agents.adapters import Adapter
 from lmcts._core.protocols import Decision
 from lmcts.serve._protocol import messages
 from lmcts.serve._protocol.features import context_of, items_of, without_comments
@@ -14,7 +15,7 @@ from lmcts.serve._storage.tables import Choice
 AnyRequest = RankRequest | MultiSlotRankRequest
 
 
-def choose(ranker: Ranker, request: AnyRequest, body: bytes, floor: float) -> list[Choice]:
+def choose(adapter: Adapter[Any], request: AnyRequest, body: bytes, floor: float) -> list[Choice]:
     """One choice for each slot. Raises `ValueError` or `TypeError` for what cannot be learned."""
     ids = [action.id for action in request.actions]
     messages.require_distinct("the action id", ids)
@@ -25,7 +26,8 @@ def choose(ranker: Ranker, request: AnyRequest, body: bytes, floor: float) -> li
             raise ValueError("excludedActions holds every action; expected one left to choose")
         context, items = without_comments([context_of(request), items], body)
         on_offer = items if len(offer) == len(ids) else [items[arm] for arm in offer]
-        return [_choice(ranker.decide(context, on_offer, floor=floor), offer, len(ids), None)]
+        [decision] = adapter.decide(context, on_offer, 1, floor)
+        return [_choice(decision, offer, len(ids), None)]
 
     contexts = [context_of(request, slot) for slot in request.slots]
     contexts, items = without_comments([contexts, items], body)
@@ -34,7 +36,7 @@ def choose(ranker: Ranker, request: AnyRequest, body: bytes, floor: float) -> li
     for (context, arms), run in groupby(zip(contexts, offers(request, ids), strict=True)):
         offer = sorted(arms - {choice.arm for choice in choices})
         on_offer = [items[arm] for arm in offer]
-        for decision in ranker.decide_slate(context, on_offer, len(list(run)), floor=floor):
+        for decision in adapter.decide(context, on_offer, len(list(run)), floor):
             choices.append(_choice(decision, offer, len(ids), request.slots[len(choices)].id))
     return choices
 

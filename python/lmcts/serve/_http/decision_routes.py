@@ -90,7 +90,7 @@ class DecisionRoutes:
             asked = messages.decode(body, kind)
             if asked.event_id:
                 messages.require_event_id(asked.event_id)
-            choices = choosing.choose(self._replica.ranker, asked, body, self._settings.floor)
+            choices = choosing.choose(self._replica.adapter, asked, body, self._settings.floor)
         except (ValueError, TypeError) as error:
             raise Refusal(400, "InvalidRankRequest", str(error)) from None
         event_id = asked.event_id or _new_id()
@@ -103,7 +103,7 @@ class DecisionRoutes:
     ) -> Response:
         arrived, event_id = time.time(), request.path_params["eventId"]
         body = await _body(request)
-        low, high = bounds = reward_bounds(self._replica.ranker, self._settings)
+        low, high = bounds = reward_bounds(self._replica.adapter, self._settings)
         values: list[tuple[str | None, float]]
         try:
             messages.require_event_id(event_id)

@@ -16,7 +16,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from lmcts._agents.ranker_inspection import without_rows
 from lmcts._saving import to_bytes
 from lmcts.serve._learning.models import Restored, restore
 from lmcts.serve._learning.training import TrainingCounts, train
@@ -70,7 +69,7 @@ class Learner:
         self._adopt(restore(connection, self._heartbeat))
 
     def _adopt(self, restored: Restored) -> None:
-        self._ranker, self._version, self._through, self._checkpointed_through = restored
+        self._adapter, self._version, self._through, self._checkpointed_through = restored
         self._published_through = self._through
         self._tally = TrainingCounts()
         self._next_checkpoint = self._seconds_to_replay = 0.0
@@ -79,7 +78,7 @@ class Learner:
         """Do what there is to do. Returns whether more is waiting."""
         started = time.process_time()
         if batch := self._close_batch():
-            for _ in train(self._ranker, batch, self._tally):
+            for _ in train(self._adapter, batch, self._tally):
                 self._heartbeat()
             self._seconds_to_replay += time.process_time() - started
         if (now := time.monotonic()) >= self._next_publication:
@@ -120,13 +119,13 @@ class Learner:
         change = change.values(
             version=self._version + 1,
             through=through,
-            served=to_bytes(without_rows(self._ranker)),
+            served=to_bytes(self._adapter.for_deciding()),
             reward_sum=model.c.reward_sum + math.fsum(map(sum, tally.rewards.values())),
             **{name: model.c[name] + tally.counts[name] for name in SETTLED},
         )
         shortest, longest = _PUBLISH_SECONDS
         pause = min(max(100 * (time.process_time() - started), shortest), longest)
-        saved = to_bytes(self._ranker) if whole else None
+        saved = to_bytes(self._adapter.agent) if whole else None
         with self._connection.begin():
             if stored := self._connection.execute(change).rowcount:
                 time_series.add_plays(self._connection, tally.rewards)

@@ -7,12 +7,12 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from lmcts._agents.adapters import Adapter, adapt, is_adaptable
 from lmcts._agents.ranker import Ranker
-from lmcts._agents.ranker_inspection import without_rows
 from lmcts._core.families import FAMILIES
 from lmcts._saving import from_bytes, load, to_bytes
 from lmcts.serve._learning.training import TrainingCounts, train
@@ -24,52 +24,56 @@ from lmcts.serve._storage.tables import SETTLED, checkpoint, model, service
 _POLL_SECONDS = 0.2
 
 
-def reward_bounds(ranker: Ranker, settings: Settings) -> tuple[float, float]:
+def reward_bounds(adapter: Adapter[Any], settings: Settings) -> tuple[float, float]:
     """The rewards that both the operator and the model's family allow."""
     low, high = settings.reward_range
-    family = FAMILIES[ranker.family]
+    family = FAMILIES[adapter.family]
     return max(low, family.lowest), min(high, family.highest)
 
 
-def read_start(path: Path) -> tuple[Ranker, str]:
+def read_start(path: Path) -> tuple[Adapter[Any], str]:
     """The model that `--model` names, and the file's digest."""
-    ranker = load(path)
-    if not isinstance(ranker, Ranker):
+    if not is_adaptable(agent := load(path)):
         raise TypeError(
-            f"--model holds a {type(ranker).__name__}; expected a Ranker, which `lmcts fit` makes "
-            "of a DSJSON log, or of a table with --items"
+            f"--model holds a {type(agent).__name__}; expected a Ranker or a Bandit, such as "
+            "`lmcts fit` makes"
         )
+    adapter = adapt(agent)
+    item = {"id": next(iter(adapter.known_actions), "")}
     try:
-        from_bytes(to_bytes(ranker)).update({}, {"id": ""}, 0.0)
+        adapter.reseeded(0).update([{}], [item], None, rewards=[0.0])
     except (ValueError, TypeError) as error:
         raise ValueError(f"--model cannot learn from the service's events: {error}") from None
-    return ranker, hashlib.sha256(path.read_bytes()).hexdigest()
+    return adapter, hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def install(
-    engine: sa.Engine, start: tuple[Ranker, str] | None, replace: bool, settings: Settings
+    engine: sa.Engine, start: tuple[Adapter[Any], str] | None, replace: bool, settings: Settings
 ) -> None:
     """Give the database its model. A restart with the same flags keeps what was learned."""
-    ranker, origin = start or (Ranker(), None)
+    adapter, origin = start or (adapt(Ranker()), None)
     with engine.connect() as connection:
         held = connection.execute(model.select()).first()
     keep = held is not None and origin in (None, held.origin)
     if held is not None and keep:
-        ranker = from_bytes(held.served)
+        adapter = adapt(from_bytes(held.served))
     elif held is not None and held.learned and not replace:
         raise ValueError(
             f"the service has learned {held.learned:,} events, starting from another model than "
             "--model. Drop the flag to go on, or add --replace-model to discard what it learned"
         )
-    low, high = reward_bounds(ranker, settings)
+    low, high = reward_bounds(adapter, settings)
     if not low <= settings.default_reward <= high:
         raise ValueError(
             f"--default-reward is {settings.default_reward:g}; expected {low:g} to {high:g}, "
-            f"since the model is {ranker.family}"
+            f"since the model is {adapter.family}"
         )
     if keep:
         return
-    row, saved = {"origin": origin, "served": to_bytes(without_rows(ranker))}, to_bytes(ranker)
+    row, saved = (
+        {"origin": origin, "served": to_bytes(adapter.for_deciding())},
+        to_bytes(adapter.agent),
+    )
     with engine.begin() as connection:
         connection.execute(service.update().values(closed=service.c.closed))  # Takes the lock.
         if connection.scalar(sa.select(model.c.version)) is None:
@@ -83,7 +87,7 @@ def install(
 
 
 class Restored(NamedTuple):
-    ranker: Ranker
+    adapter: Adapter[Any]
     version: int
     through: float
     checkpointed_through: float
@@ -95,28 +99,28 @@ def restore(connection: sa.Connection, between_updates: Callable[[], None]) -> R
     with connection.begin():
         found = connection.execute(marks.select_from(model.join(checkpoint, sa.true())))
         version, through, checkpointed_through, saved = found.one()
-    ranker = from_bytes(saved)
+    adapter = adapt(from_bytes(saved))
     with warnings.catch_warnings(action="ignore"):  # They were given when the events were new.
         for batch in event_log.batches(connection, checkpointed_through, through):
-            for _ in train(ranker, batch, TrainingCounts()):
+            for _ in train(adapter, batch, TrainingCounts()):
                 between_updates()
-    return Restored(ranker, version, through, checkpointed_through)
+    return Restored(adapter, version, through, checkpointed_through)
 
 
 class ModelReplica:
-    """Keeps a worker's `Ranker` up with the learner's."""
+    """Keeps a worker's model up with the learner's."""
 
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
-        self._ranker: Ranker | None = None
+        self._adapter: Adapter[Any] | None = None
         self._outage = Outage("cannot fetch the model")
         self.version = 0
 
     @property
-    def ranker(self) -> Ranker:
-        if self._ranker is None:
+    def adapter(self) -> Adapter[Any]:
+        if self._adapter is None:
             raise unavailable()
-        return self._ranker
+        return self._adapter
 
     def start(self) -> None:
         self._refresh()
@@ -134,7 +138,7 @@ class ModelReplica:
                 row = connection.execute(newer).first()
             if row is not None:
                 # With the saved stream, every worker and every version would draw alike.
-                self._ranker = from_bytes(row.served, seed=secrets.randbits(63))
+                self._adapter = adapt(from_bytes(row.served, seed=secrets.randbits(63)))
                 self.version = row.version
         except Exception as error:
             self._outage.report(error)

@@ -1,4 +1,4 @@
-"""From logged events to a `Ranker`'s updates."""
+"""From logged events to a model's updates."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from lmcts._agents.ranker import Ranker
+from lmcts._agents.adapters import Adapter
 from lmcts.serve._protocol.features import Fields, context_of, items_of, without_comments
 from lmcts.serve._protocol.messages import RankRequest
 from lmcts.serve._storage import event_log
@@ -36,7 +36,7 @@ class TrainingCounts:
     """The reason, by event."""
 
 
-def train(ranker: Ranker, batch: list[sa.Row[Any]], tally: TrainingCounts) -> Iterator[None]:
+def train(adapter: Adapter[Any], batch: list[sa.Row[Any]], tally: TrainingCounts) -> Iterator[None]:
     """Learn the active events in their order, and yield after each update."""
     group: list[list[_PendingUpdate]] = []
     slots = 0
@@ -47,17 +47,19 @@ def train(ranker: Ranker, batch: list[sa.Row[Any]], tally: TrainingCounts) -> It
         updates = _pending_updates(event)
         # An update has a position for all of its rows or for none.
         if group and (slots >= _UPDATE_SLOTS or updates[0].position != group[0][0].position):
-            _update(ranker, group, tally)
+            _update(adapter, group, tally)
             group, slots = [], 0
             yield
         group.append(updates)
         slots += len(updates)
     if group:
-        _update(ranker, group, tally)
+        _update(adapter, group, tally)
         yield
 
 
-def _update(ranker: Ranker, group: list[list[_PendingUpdate]], tally: TrainingCounts) -> None:
+def _update(
+    adapter: Adapter[Any], group: list[list[_PendingUpdate]], tally: TrainingCounts
+) -> None:
     """Each event is learned whole or refused.
 
     A request is checked when it comes, but two waiting events may contradict each other, as with
@@ -67,15 +69,16 @@ def _update(ranker: Ranker, group: list[list[_PendingUpdate]], tally: TrainingCo
         list, zip(*(update for event in group for update in event), strict=True)
     )
     try:
-        position = None if positions[0] is None else positions
-        ranker.update(contexts, items, rewards, position=position)
+        adapter.update(
+            contexts, items, None if positions[0] is None else positions, rewards=rewards
+        )
     except (ValueError, TypeError, ArithmeticError) as error:
         if len(group) == 1:
             tally.refusals[ids[0]] = str(error)
             tally.counts["refused"] += 1
         else:
-            _update(ranker, group[: len(group) // 2], tally)
-            _update(ranker, group[len(group) // 2 :], tally)
+            _update(adapter, group[: len(group) // 2], tally)
+            _update(adapter, group[len(group) // 2 :], tally)
         return
     tally.counts.update(learned=len(group), learned_slots=len(rewards))
     for item, reward in zip(items, rewards, strict=True):

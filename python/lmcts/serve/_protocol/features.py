@@ -1,4 +1,4 @@
-"""A request's features as the `Ranker` takes them.
+"""A request's features as the model takes them.
 
 The names are those that `lmcts.tables` reads from a DSJSON log, so that a model fitted on an old
 log serves new requests.

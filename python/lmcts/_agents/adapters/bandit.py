@@ -1,0 +1,97 @@
+"""A `Bandit`, whose actions are known by the items' ids."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmcts._agents.adapters.base import Adapter, Columns, Items
+from lmcts._agents.bandit import Bandit
+from lmcts._core.protocols import Decision
+from lmcts._core.types import Floats
+
+
+class BanditAdapter(Adapter[Bandit[Any]]):
+    ranks_items = False
+
+    def __init__(self, agent: Bandit[Any]) -> None:
+        super().__init__(agent)
+        known = self.known_actions
+        self._by_id = {str(a.value if isinstance(a, Enum) else a): a for a in known}
+        self._by_id |= {action: action for action in known}
+
+    @property
+    def family(self) -> str:
+        return self.agent._family
+
+    @property
+    def known_actions(self) -> tuple[Any, ...]:
+        return self.agent._actions.names
+
+    @property
+    def features(self) -> int:
+        return self.agent._schema.dim
+
+    @property
+    def array_width(self) -> int | None:
+        return self.agent._schema.array_width
+
+    def context_columns(self) -> Columns | None:
+        return self.agent._schema.columns() if self.array_width is None else None
+
+    def item_columns(self) -> None:
+        return None
+
+    def _action(self, item: Mapping[str, Any]) -> Any:
+        if item["id"] not in self._by_id:
+            known = ", ".join(map(repr, self.agent.actions[:10]))
+            raise ValueError(f"the action is {item['id']!r}; expected one of the model's: {known}")
+        return self._by_id[item["id"]]
+
+    def decide(self, context: Any, items: Items, slots: int, floor: float) -> list[Decision]:
+        arms = {self._action(item): arm for arm, item in enumerate(items)}
+        decisions = []
+        for _ in range(slots):
+            made: Decision = self.agent.decide(context, floor=floor, among=list(arms))
+            chances = np.zeros(len(items))
+            chances[list(arms.values())] = list(made.probabilities.values())
+            decisions.append(Decision(arms.pop(made.action), made.probability, chances))
+        return decisions
+
+    def update(
+        self, contexts: Any, items: Items, positions: Sequence[int] | None, **outcomes: Any
+    ) -> None:
+        """A `Bandit` has no effect for a position."""
+        self.agent.update(contexts, list(map(self._action, items)), **outcomes)
+
+    def for_deciding(self) -> Bandit[Any]:
+        return self.agent
+
+    def means_and_chances(
+        self, contexts: Any, draws: int | None, offers: NDArray[np.bool_] | None = None
+    ) -> tuple[Floats, Floats | None]:
+        """For each row and action, the mean reward and the chance that `choose` plays it.
+
+        Where it holds costs, the means are negated costs. The chances are estimated from so many
+        draws, or with None are left out. `offers` limits each row to some of the actions.
+        """
+        bandit = self.agent
+        slots, (rows, _) = bandit._actions.among(None).slots, bandit._encode(contexts)
+        means = np.array(bandit._learner.means(rows, slots))
+        if self.holds_costs:
+            means = -bandit._rewards.reported(means)
+        if draws is None:
+            return means, None
+        if offers is None:
+            return means, np.array(bandit._learner.decide(rows, slots, draws, 0.0)[1])
+        chances = np.zeros(offers.shape)
+        alike: dict[bytes, list[int]] = {}
+        for row, offer in enumerate(offers):
+            alike.setdefault(offer.tobytes(), []).append(row)
+        for group in alike.values():
+            places = np.flatnonzero(offers[group[0]])
+            found = bandit._learner.decide(rows[group], slots[places], draws, 0.0)[1]
+            chances[np.ix_(np.array(group), places)] = found
+        return means, chances
