@@ -1,27 +1,26 @@
+// The Ranker's model for Python, which checks the arguments and lets one thread in at a time.
 #include <pybind11/stl.h>
 
 #include "bindings/features_reading.hpp"
 #include "bindings/interrupts.hpp"
 #include "bindings/online.hpp"
 #include "bindings/record.hpp"
-#include "online/ranker/draws.hpp"
-#include "online/ranker/effects.hpp"
+#include "online/policy/policy.hpp"
+#include "online/ranker/offer.hpp"
 
-namespace lmcts::online {
+namespace lmcts::online::ranker {
 namespace {
 
-using namespace ranker;
-
-// In multiplications: what learning costs for each of a row's weights.
-constexpr double kWorkPerCross = 200;
+// In multiplications: what scoring and learning cost for each cross, and the curves for each row.
+constexpr double kWorkToScore = 10, kWorkToLearn = 200, kWorkOfCurves = 3e4;
 
 struct State {
   Model model;
   Stream stream;
 
   void archive(Archive& archive) {
-    model.archive(archive);
     stream.archive(archive);
+    model.archive(archive);
   }
 };
 
@@ -33,11 +32,15 @@ class Reader {
 
   Index rows() const { return source_.rows(); }
 
-  void read(Index row, Cells& cells, Side& side, HashedSchema::Changes* changes = nullptr) {
+  // Returns how many terms of each role the side will have.
+  std::array<Index, 4> read(Index row, Cells& cells, Side& side,
+                            HashedSchema::Changes* changes = nullptr) {
+    if (row % 64 == 63 && PyErr_CheckSignals() != 0) throw py::error_already_set();
     try {
       cells.clear();
       source_.read(row, cells);
       schema_.read(cells, side, changes);
+      return schema_.sizes(side);
     } catch (Fault& fault) {
       fault.whose = whose_;
       throw;
@@ -49,6 +52,24 @@ class Reader {
   HashedSchema& schema_;
   const char* whose_;
 };
+
+// One or more contexts with the same items, and the space to answer them in.
+struct Request {
+  std::vector<Side> contexts;
+  Offer offer;
+  double crosses = 0;
+
+  Cells cells;
+  Source source;
+  std::vector<std::array<Index, 4>> item_sizes;
+  Scores scores;
+  Policy policy;
+
+  Index rows() const { return std::ssize(contexts); }
+};
+
+// What each pair of groups adds to a row's linear predictor.
+using Effects = std::map<Pair, double>;
 
 class Ranker {
  public:
@@ -67,83 +88,82 @@ class Ranker {
     state_ = restored(State{Model(model().settings(), {}), Stream()}, fields);
   }
 
-  // (draws, k) places.
-  Array<Index> rank(py::handle context, py::handle items, Index k, Index draws) {
-    const Lent space(*this);
-    read(*space, context, items, true);
-    Array<Index> places({draws, k});
+  // (contexts, draws, k) places.
+  Array<Index> rank(py::handle contexts, py::handle items, Index k, Index draws, py::handle bonus) {
+    const Lent request = read(contexts, items);
+    Array<Index> places({request->rows(), draws, k});
     Index* out = places.mutable_data();
-    interruptible(10.0 * draws * space->offer.use_count(), [&](const Poll& poll) {
-      to_scores(model(), space->offer, model().settings().temperature, space->scores);
-      for (Index draw = 0; draw < draws; ++draw, poll()) {
-        space->policy.rank(space->scores, k, state_.stream, out + draw * k);
+    answer(*request, Offer::Purpose::kExplore, 10 * draws, bonus, {}, [&](const Poll& poll) {
+      for (Index draw = 0; draw < draws; ++draw, out += k, poll()) {
+        request->policy.rank(request->scores, k, state_.stream, out);
       }
     });
     return places;
   }
 
-  // For each of k slots: the item, its chance, and all items' chances.
-  py::list decide(py::handle context, py::handle items, Index k, Index draws, double floor) {
-    const Lent space(*this);
-    const Index count = read(*space, context, items, true);
-    std::vector<Index> chosen(k);
-    std::vector<double> chances(k * count);
-    interruptible(1.0 * k * draws * (count + space->offer.use_count()), [&](const Poll& poll) {
-      to_scores(model(), space->offer, model().settings().temperature, space->scores);
-      space->policy.decide(space->scores, k, draws, floor, state_.stream, poll, chosen.data(),
-                           chances.data());
+  // For each context, and in it each of k slots: the item, its chance, and all items' chances.
+  py::list decide(py::handle contexts, py::handle items, Index k, Index draws, double floor,
+                  py::handle bonus) {
+    const Lent request = read(contexts, items);
+    const Index count = request->offer.size();
+    std::vector<Index> chosen(request->rows() * k);
+    std::vector<double> chances(chosen.size() * count);
+    Index done = 0;
+    answer(*request, Offer::Purpose::kExplore, k * draws, bonus, {}, [&](const Poll& poll) {
+      request->policy.decide(request->scores, k, draws, floor, state_.stream, poll, &chosen[done],
+                             &chances[done * count]);
+      done += k;
     });
-    py::list slots(k);
-    for (Index slot = 0; slot < k; ++slot) {
+    py::list slots(done);
+    for (Index slot = 0; slot < done; ++slot) {
       const double* row = &chances[slot * count];
       slots[slot] = py::make_tuple(chosen[slot], row[chosen[slot]], Array<double>(count, row));
     }
     return slots;
   }
 
-  Array<double> means(py::handle context, py::handle items, std::optional<Index> position) {
-    const Lent space(*this);
-    Array<double> means(read(*space, context, items, true));
-    const double common = space->offer.common(position.value_or(model().usual_position())).mean;
-    std::ranges::transform(
-        space->offer.items(), means.mutable_data(),
-        [&](const Offer::Item& item) { return model().mean(common + item.mean); });
+  // (contexts, items).
+  Array<double> means(py::handle contexts, py::handle items, std::optional<Index> position) {
+    const Lent request = read(contexts, items);
+    Array<double> means({request->rows(), request->offer.size()});
+    double* out = means.mutable_data();
+    answer(*request, Offer::Purpose::kEstimate, 1, py::none(), position, [&](const Poll&) {
+      for (Index k = 0; k < request->offer.size(); ++k) *out++ = request->scores.reward(k);
+    });
     return means;
   }
 
-  // Of the linear predictors, at temperature 1: their means, their standard deviations, (draws,
-  // items) draws, and for each item what each pair of groups adds.
-  py::tuple explain(py::handle context, py::handle items, Index draws) {
-    const Lent space(*this);
-    std::vector<std::map<Pair, double>> effects;
-    const Index count = read(*space, context, items, false,
-                             [&](const Row& row) { effects.push_back(effects_in(model(), row)); });
-    const Offer& offer = space->offer;
-    const Offer::Effect common = offer.common(model().usual_position());
-    std::vector<double> means, spreads;
-    for (const Offer::Item& item : offer.items()) {
-      means.push_back(common.mean + item.mean);
-      spreads.push_back(
-          std::sqrt(model().noise_variance() * (common.variance + offer.variance(item))));
-    }
-    Array<double> drawn({draws, count});
-    double* out = drawn.mutable_data();
-    interruptible(10.0 * draws * offer.use_count(), [&](const Poll& poll) {
-      to_scores(model(), offer, 1, space->scores);
-      space->scores.family = Family::kGaussian;  // For draws of the predictors themselves.
-      Stream own;                                // So that explaining changes no later choice.
-      space->policy.sample_means(space->scores, draws, own, poll, out);
-    });
-    return py::make_tuple(means, spreads, drawn, effects);
+  // (contexts, draws, items).
+  Array<double> sample_means(py::handle contexts, py::handle items, Index draws) {
+    return sampled(*read(contexts, items), draws, state_.stream);
   }
 
-  // What each pair of groups adds in each of the latest stored rows.
-  std::vector<std::map<Pair, double>> recent_effects(Index most) const {
-    std::vector<std::map<Pair, double>> effects;
-    const auto& rows = model().rows();
-    for (auto row = rows.end() - std::min<Index>(most, std::ssize(rows)); row != rows.end();
-         ++row) {
-      effects.push_back(effects_in(model(), *row));
+  // For one context: the items' linear predictors and their standard deviations, (draws, items)
+  // draws of their mean rewards, their effects, and the forest's shifts and the spreads of those.
+  py::tuple explain(py::handle context, py::handle items, Index draws) {
+    std::vector<Effects> effects;
+    const Lent request =
+        read(context, items, [&](const Source& row) { effects.push_back(effects_in(row)); });
+    Stream own;  // So that explaining changes no later choice.
+    const Array<double> drawn = sampled(*request, draws, own);
+    const Scores& scores = request->scores;
+    const auto listed = [&](const auto& column) {
+      Array<double> all(scores.size());
+      for (Index k = 0; k < scores.size(); ++k) all.mutable_at(k) = column.empty() ? 0 : column[k];
+      return all;
+    };
+    std::vector<double> spreads;
+    for (Index k = 0; k < scores.size(); ++k) spreads.push_back(std::sqrt(scores.variance(k)));
+    return py::make_tuple(listed(scores.mean), listed(spreads), drawn[py::int_(0)], effects,
+                          listed(scores.shift), listed(scores.shift_sd));
+  }
+
+  // Of the latest stored rows.
+  std::vector<Effects> recent_effects(Index most) const {
+    std::vector<Effects> effects;
+    const sparse::Store& store = model().posterior().store;
+    for (Index age = std::min(most, store.size()); age > 0; --age) {
+      effects.push_back(effects_in(*store[store.end() - age].source));
     }
     return effects;
   }
@@ -153,7 +173,7 @@ class Ranker {
   py::tuple learn(py::handle contexts, py::handle items, Index count, py::handle rewards,
                   py::handle weights, py::handle positions) {
     Model& model = state_.model;
-    const Lent space(*this);
+    const Lent request = lend();
     HashedSchema::Changes of_contexts = model.contexts.no_changes();
     HashedSchema::Changes of_items = model.items.no_changes();
     try {
@@ -161,24 +181,20 @@ class Ranker {
       Reader item(items, simplify_, model.items, "item");
       const Values<double> earned(rewards), counted(weights);
       const Values<Index> placed(positions);
-      std::vector<Row> rows(count);
-      double crosses = 0;
+      std::vector<Observation> rows(count);
+      Source& source = request->source;
+      double work = kWorkOfCurves * count;
       for (Index i = 0; i < count; ++i) {
-        Row& row = rows[i];
-        row.reward = earned.data()[i];
-        if (counted.data()) row.weight = counted.data()[i];
-        if (placed.data()) row.position = placed.data()[i];
-        Row& read = space->row;
-        const bool counts = row.weight > 0;
-        context.read(i % context.rows(), space->cells, read.context,
-                     counts ? &of_contexts : nullptr);
-        item.read(i % item.rows(), space->cells, read.item, counts ? &of_items : nullptr);
-        crosses +=
-            checked_crosses(model.contexts.sizes(read.context), model.items.sizes(read.item));
-        row.context = read.context;
-        row.item = read.item;
+        const double weight = counted.data() ? counted.data()[i] : 1;
+        const auto sizes = context.read(i % context.rows(), request->cells, source.context,
+                                        weight > 0 ? &of_contexts : nullptr);
+        work += kWorkToLearn *
+                checked_crosses(sizes, item.read(i % item.rows(), request->cells, source.item,
+                                                 weight > 0 ? &of_items : nullptr));
+        source.position = placed.data() ? placed.data()[i] : kNoPosition;
+        rows[i] = {source, earned.data()[i], weight};
       }
-      all_or_none(model, kWorkPerCross * crosses,
+      all_or_none(model, work,
                   [&](Model& learner, const Poll& poll) { learner.learn(std::move(rows), poll); });
     } catch (...) {
       model.contexts.take_back(of_contexts);
@@ -189,7 +205,7 @@ class Ranker {
     return py::make_tuple(names(of_contexts.mixed), names(of_items.mixed));
   }
 
-  // Each column's name, its groups, and whether it holds numbers.
+  // Each column's name, its groups, whether it holds numbers, and whether it is the combined one.
   py::list columns(bool of_items) const {
     py::list found;
     for (const auto& column : (of_items ? model().items : model().contexts).columns()) {
@@ -204,30 +220,17 @@ class Ranker {
   Ranker(State state, py::object simplify)
       : state_(std::move(state)), simplify_(std::move(simplify)) {}
 
-  struct Space {
-    Cells cells;
-    Row row;
-    Offer offer;
-    Scores scores;
-    Policy policy;
-  };
-
-  // Working space is lent for a call, since a signal's handler may make another within it.
-  class Lent {
-   public:
-    explicit Lent(Ranker& owner)
-        : home_(owner.space_), space_(home_ ? std::move(home_) : std::make_unique<Space>()) {}
-    ~Lent() {
-      if (space_->offer.use_count() < kLargestKept) home_ = std::move(space_);
+  // A request's space is lent for a call, since a signal's handler may make another within it. It
+  // is kept for the next unless it has grown large.
+  struct GiveBack {
+    std::unique_ptr<Request>* home;
+    void operator()(Request* request) const {
+      home->reset(request);
+      if (request->offer.terms() > 1 << 18 || request->rows() > 1) home->reset();
     }
-    Space& operator*() const { return *space_; }
-    Space* operator->() const { return space_.get(); }
-
-   private:
-    static constexpr Index kLargestKept = 1 << 18;
-    std::unique_ptr<Space>& home_;
-    std::unique_ptr<Space> space_;
   };
+  using Lent = std::unique_ptr<Request, GiveBack>;
+  Lent lend() { return {spare_ ? spare_.release() : new Request, {&spare_}}; }
 
   static py::list names(const std::vector<std::string>& columns) {
     py::list all;
@@ -235,53 +238,96 @@ class Ranker {
     return all;
   }
 
-  // Fills the offer, and returns the number of items.
-  Index read(Space& space, py::handle context, py::handle items, bool exploring,
-             const std::function<void(const Row&)>& visit = {}) {
+  Effects effects_in(const Source& row) const {
+    Effects effects;
+    row.each_cross([&](const Cross& cross, const Term&) {
+      const Weight* weight = model().find(cross);
+      if (weight && cross.pair != kIntercept) effects[cross.pair] += cross.x * weight->theta;
+    });
+    return effects;
+  }
+
+  // `visit` gets the first context with each item.
+  Lent read(py::handle contexts, py::handle items,
+            const std::function<void(const Source&)>& visit = {}) {
     Model& model = state_.model;
-    Row& row = space.row;
-    Reader(context, simplify_, model.contexts, "context").read(0, space.cells, row.context);
-    const auto sizes = model.contexts.sizes(row.context);
-    model.contexts.score(row.context);
-    space.offer.start(model, row.context, exploring);
-    Reader reader(items, simplify_, model.items, "item");
-    double unpolled = 0;
-    for (Index i = 0; i < reader.rows(); ++i) {
-      reader.read(i, space.cells, row.item);
-      if ((unpolled += checked_crosses(sizes, model.items.sizes(row.item))) > kNoticeableWork) {
-        unpolled = 0;
-        if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-      }
-      model.items.score(row.item);
-      space.offer.add(row.item);
-      if (visit) visit(row);
+    Lent request = lend();
+    Reader context(contexts, simplify_, model.contexts, "context");
+    Reader item(items, simplify_, model.items, "item");
+    request->offer.clear();
+    request->item_sizes.clear();
+    request->contexts.resize(context.rows());
+    request->crosses = 0;
+    Side& side = request->source.item;
+    std::vector<Side> kept;
+    for (Index k = 0; k < item.rows(); ++k) {
+      request->item_sizes.push_back(item.read(k, request->cells, side));
+      model.score_item(side);
+      request->offer.add(side);
+      if (visit) kept.push_back(side);
     }
-    return reader.rows();
+    for (Index i = 0; i < context.rows(); ++i) {
+      const auto sizes = context.read(i, request->cells, request->contexts[i]);
+      for (const auto& of_item : request->item_sizes)
+        request->crosses += checked_crosses(sizes, of_item);
+      model.score_context(request->contexts[i]);
+    }
+    for (Side& each : kept) visit({request->contexts.at(0), std::move(each)});
+    return request;
+  }
+
+  // Calls `use(poll)` with the request's scores in each context in turn.
+  template <class Use>
+  void answer(Request& request, Offer::Purpose purpose, double draws, py::handle bonus,
+              std::optional<Index> position, Use use) {
+    const Values<double> added(bonus);
+    const double* next_bonus = added.data();
+    Offer& offer = request.offer;
+    const double to_draw = draws * request.rows() * (offer.size() + offer.terms());
+    interruptible(kWorkToScore * request.crosses + to_draw, [&](const Poll& poll) {
+      for (const Side& context : request.contexts) {
+        offer.score(state_.model, context, position.value_or(model().usual_position()), purpose,
+                    request.scores, poll);
+        request.scores.add_bonus(next_bonus);
+        if (next_bonus) next_bonus += offer.size();
+        use(poll);
+      }
+    });
+  }
+
+  Array<double> sampled(Request& request, Index draws, Stream& stream) {
+    Array<double> means({request.rows(), draws, request.offer.size()});
+    double* out = means.mutable_data();
+    answer(request, Offer::Purpose::kEstimate, 10.0 * draws, py::none(), {}, [&](const Poll& poll) {
+      request.policy.sample_means(request.scores, draws, stream, poll, out);
+      out += draws * request.offer.size();
+    });
+    return means;
   }
 
   State state_;
   py::object simplify_;
-  std::unique_ptr<Space> space_;
+  std::unique_ptr<Request> spare_;
 };
 
-}  // namespace
-
-void bind_ranker(py::module_& module) {
+void bind(py::module_& module) {
   py::class_<Ranker>(module, "Ranker", py::module_local())
       .def(py::init<const std::string&, double, double, bool, const py::list&, const py::list&,
                     std::uint64_t, py::object>())
       .def_property_readonly("observations",
                              [](Ranker& self) { return self.model().observations(); })
-      .def_property_readonly("origin", [](Ranker& self) { return self.model().mean(0); })
+      .def_property_readonly("origin", [](Ranker& self) { return self.model().origin(); })
       .def("reward_moments",
            [](Ranker& self) {
-             const Model& model = self.model();
-             return py::make_tuple(model.effective_rows(), model.reward_mean(),
-                                   model.reward_variance());
+             const sparse::Posterior& posterior = self.model().posterior();
+             return py::make_tuple(posterior.effective_rows(),
+                                   self.model().origin() + posterior.rewards().mean,
+                                   posterior.reward_variance());
            })
       .def("rank", &Ranker::rank)
       .def("decide", &Ranker::decide)
       .def("means", &Ranker::means)
+      .def("sample_means", &Ranker::sample_means)
       .def("explain", &Ranker::explain)
       .def("recent_effects", &Ranker::recent_effects)
       .def("learn", &Ranker::learn)
@@ -294,4 +340,7 @@ void bind_ranker(py::module_& module) {
   module.attr("MOST_ITEMS") = Offer::kMostItems;
 }
 
-}  // namespace lmcts::online
+}  // namespace
+}  // namespace lmcts::online::ranker
+
+void lmcts::online::bind_ranker(py::module_& module) { ranker::bind(module); }

@@ -175,7 +175,7 @@ def changed(kind, column, row, value):
         ({"items": CATALOGUE[["id", "size"]], "policy": greedy}, "uses a column 'kind'"),
         ({"items": None, "policy": greedy}, "knows items by 'id', 'kind', 'size'.*--items"),
         ({"policy": lambda: lmcts.Bandit(range(5))}, "a Bandit, but the log has items"),
-        ({"family": "poisson"}, "'poisson'; expected .*gaussian"),
+        ({"family": "gamma"}, "'gamma'; expected .*gaussian"),
         (changed("A column of candidates", "action", 4, 9), "row 5 .*the 'id' of one of the row's"),
         (changed("A column of candidates", "offer", 4, []), "row 5 .*one or more names or objects"),
         (changed("Slates of three", "position", 4, 2), "row 5 .*each slate's rows together"),

@@ -118,3 +118,41 @@ def test_a_wild_reward_is_warned_of_or_clipped():
     ranker = Ranker(reward_range=(-5, 5), seed=0)
     ranker.update(None, ITEMS[0], rewards)
     assert ranker.predict(None, ITEMS[:1]) == pytest.approx([rewards.clip(-5, 5).mean()], abs=0.03)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson"])
+def test_a_batch_is_answered_as_its_contexts_are_one_by_one(family):
+    contexts = [CONTEXT, {"country": "ES"}, None, {"age": 70}]
+    whole, each = unsure(family), unsure(family)
+    for verb, extra in [("choose", ()), ("rank", (3,)), ("predict", ()), ("sample_means", (5,))]:
+        expected = [getattr(each, verb)(context, ITEMS, *extra) for context in contexts]
+        np.testing.assert_array_equal(getattr(whole, verb)(contexts, ITEMS, *extra), expected)
+    for decision, context in zip(whole.decide(contexts, ITEMS), contexts, strict=True):
+        alone = each.decide(context, ITEMS)
+        assert (decision.arm, *decision.probabilities) == (alone.arm, *alone.probabilities)
+    assert whole.choose([], ITEMS) == whole.decide([], ITEMS) == []
+    assert whole.predict([], ITEMS).shape == (0, 4)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson"])
+def test_a_bonus_is_added_to_each_draw_of_the_mean_reward(family):
+    ranker, bonus = unsure(family), np.array([0.15, 0, -0.1, 0.05])
+    before = ranker.predict(CONTEXT, ITEMS)
+    greedy = unsure(family, temperature=0)
+    assert greedy.rank(CONTEXT, ITEMS, 4, bonus=bonus) == np.argsort(-before - bonus).tolist()
+    assert greedy.choose([CONTEXT] * 4, ITEMS, bonus=5 * np.eye(4)) == [0, 1, 2, 3]
+    assert [d.arm for d in greedy.decide_slate(CONTEXT, ITEMS, 2, floor=0, bonus=[0, 0, 9, 5])] == [
+        2,
+        3,
+    ]
+    chances = ranker.decide(CONTEXT, ITEMS, draws=50_000, floor=0, bonus=bonus).probabilities
+    played = np.bincount(ranker.choose([CONTEXT] * 10_000, ITEMS, bonus=bonus)) / 10_000
+    assert chances == pytest.approx(played, abs=0.015)
+    assert ranker.predict(CONTEXT, ITEMS).tolist() == before.tolist()
+
+
+def test_a_bonus_favours_an_item_where_costs_are_minimised_too():
+    ranker = Ranker(temperature=0, seed=0)
+    ranker.update(None, ITEMS[:2] * 50, costs=[3, 1] * 50)
+    assert [ranker.choose(None, ITEMS[:2], bonus=[extra, 0]) for extra in (1.5, 2.5)] == [1, 0]
+    assert ranker.sample_means(None, ITEMS[:2], 100).mean(axis=0) == pytest.approx([3, 1], abs=0.1)

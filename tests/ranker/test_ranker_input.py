@@ -125,8 +125,13 @@ REFUSED = [
     (lambda r: r.choose({}, ITEM), "single item"),
     (lambda r: r.choose({}, ["a7"]), "a dict for each item"),
     (lambda r: r.choose({}, None), "items is of type"),
-    (lambda r: r.choose([{}, {}], [ITEM]), "one context"),
+    (lambda r: r.decide_slate([{}, {}], [ITEM], 1), "one context"),
     (lambda r: r.choose({}, [{}] * 100_001), "at most 100,000"),
+    (lambda r: r.choose({}, [ITEM], bonus=[1, 2]), "^bonus "),
+    (lambda r: r.decide({}, [ITEM], bonus=[np.nan]), "^bonus "),
+    (lambda r: r.choose([{}, {"age": np.inf}], [ITEM]), "age"),
+    (lambda r: r.predict([{}] * 20_000, [{}] * 100_000), "product"),
+    (lambda r: r.sample_means({}, [ITEM], 0), "^n "),
     (lambda r: r.rank({}, [ITEM], 2), "^k "),
     (lambda r: r.decide_slate({}, [ITEM], 2), "^k "),
     (lambda r: r.decide_slate({}, [ITEM], 0), "^k "),
@@ -166,7 +171,7 @@ def test_bad_input_gets_a_clear_error_and_changes_nothing(call, message):
 
 @pytest.mark.parametrize(
     "options",
-    [{"family": "poisson"}, {"temperature": -1}, {"discount": 2}, {"text": "title"}],
+    [{"family": "gamma"}, {"temperature": -1}, {"discount": 2}, {"text": "title"}],
     ids=str,
 )
 def test_bad_options_are_named(options):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import logit
 from scipy.stats import norm
 
 from agent_oracles import MEAN, VARIANCE, rewards_for
@@ -13,6 +14,7 @@ CONTEXTS = [{"country": f"c{c}"} for c in range(COUNTRIES)]
 CELLS = np.divmod(np.arange(COUNTRIES * KINDS), KINDS)
 # By its number in a saved file: 64 times the context's group, plus the item's.
 PAIRS = {"kind": 1, "country": 64, "country × kind": 65}
+LINK = {"gaussian": np.asarray, "bernoulli": logit, "poisson": np.log}
 
 
 def log(family, rows, crossed=0.7):
@@ -52,11 +54,12 @@ def exact(ranker, countries, kinds, rewards):
     variances = np.repeat(
         [*prior_variances(ranker).values()], [KINDS, COUNTRIES, COUNTRIES * KINDS]
     )
-    gaussian, X = ranker.family == "gaussian", design(countries, kinds)
+    family, X = ranker.family, design(countries, kinds)
+    gaussian = family == "gaussian"
     prior, theta = np.diag([*1 / variances, 1e-6 if gaussian else 0.1]), np.zeros(X.shape[1])
     for _ in range(20):
-        means = X @ theta if gaussian else MEAN["bernoulli"](X @ theta)
-        curvature = np.ones_like(means) if gaussian else VARIANCE["bernoulli"](means)
+        means = X @ theta if gaussian else MEAN[family](X @ theta)
+        curvature = np.ones_like(means) if gaussian else VARIANCE[family](means)
         hessian = X.T @ (curvature[:, None] * X) + prior
         theta += np.linalg.solve(hessian, X.T @ (rewards - means) - prior @ theta)
     noise = np.mean((rewards - means) ** 2) if gaussian else 1
@@ -65,23 +68,22 @@ def exact(ranker, countries, kinds, rewards):
 
 
 @pytest.mark.parametrize("parts", [1, 7, 3000])
-@pytest.mark.parametrize("family", ["gaussian", "bernoulli"])
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson"])
 def test_predictions_are_at_the_posteriors_mode(family, parts):
     rows = log(family, 3000)
     ranker = taught(family, *rows, parts)
     mode, covariance = exact(ranker, *rows)
-    found = predictions(ranker)
-    found = found if family == "gaussian" else np.log(found / (1 - found))
+    found = LINK[family](predictions(ranker))
     assert np.sqrt(np.mean((found - mode) ** 2 / np.diag(covariance))) < 0.7
 
 
-@pytest.mark.parametrize("family", ["gaussian", "bernoulli"])
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson"])
 def test_the_spread_of_a_difference_is_near_the_posteriors(family):
     rows = log(family, 3000)
     ranker = taught(family, *rows, temperature=1)
     _, covariance = exact(ranker, *rows)
     for country, context in enumerate(CONTEXTS):
-        drawn = ranker._native.explain(context, ITEMS, 20_000)[2]
+        drawn = LINK[family](ranker.sample_means(context, ITEMS, 20_000))
         own = slice(country * KINDS, (country + 1) * KINDS)
         contrasts = np.diff(np.eye(KINDS), axis=0)
         ratios = np.diag(np.cov(contrasts @ drawn.T)) / np.diag(
@@ -93,9 +95,10 @@ def test_the_spread_of_a_difference_is_near_the_posteriors(family):
 
 def test_items_that_share_a_field_share_its_uncertainty():
     items = [{"id": k, "kind": kind} for k, kind in enumerate("aab")]
-    covariance = np.cov(Ranker("bernoulli")._native.explain({}, items, 20_000)[2].T)
-    assert covariance[0, 1] == pytest.approx(covariance[0, 0] / 2, rel=0.1)
-    assert abs(covariance[0, 2]) < 0.03 * covariance[0, 0]
+    covariance = np.cov(logit(Ranker("bernoulli", seed=0).sample_means({}, items, 20_000)).T)
+    gaps = np.add.outer(covariance.diagonal(), covariance.diagonal()) - 2 * covariance
+    assert gaps[0, 1] == pytest.approx(gaps[0, 2] / 2, rel=0.1)
+    assert gaps[1, 2] == pytest.approx(gaps[0, 2], rel=0.06)
 
 
 @pytest.mark.parametrize("temperature", [0.2, 1])
@@ -171,6 +174,16 @@ def test_intervals_cover_the_true_means(family):
             estimates = ranker.explain(context, ITEMS).values()
             covered += [e.low <= mean <= e.high for e, mean in zip(estimates, own, strict=True)]
     assert 0.93 <= np.mean(covered) < 1
+
+
+@pytest.mark.parametrize("level", [0.01, 1, 1e6])
+def test_counts_of_any_size_are_learned(level):
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(2, size=20_000)
+    counts = rng.poisson(level * (1 + kinds))
+    ranker = taught("poisson", 0 * kinds, kinds, counts, 200)
+    means = [counts[kinds == kind].mean() for kind in range(2)]
+    assert ranker.predict(CONTEXTS[0], ITEMS[:2]) == pytest.approx(means, rel=0.05)
 
 
 def test_an_explanation_names_the_cross_that_drives_it():

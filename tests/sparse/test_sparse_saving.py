@@ -83,26 +83,26 @@ DAMAGE = {
         f"short {name}": shortened(name)
         for name in (
             "totals.weight",
-            "features.mode",
-            "columns.noise",
+            "weights.theta",
+            "chain.noise",
             "rows.reward",
-            "links.value",
+            "entries.x",
         )
     },
-    "nan weight": changed("features.mode", 0, np.nan),
-    "repeated key": changed("features.key", 1, 2**31 - 1),
-    "unknown slot": changed("links.slot", 0, 10**6),
-    "fractional slot": changed("columns.slot", 0, 0.5),
-    "row too long": changed("rows.links", 0, 2**31),
+    "nan weight": changed("weights.theta", 0, np.nan),
+    "repeated key": changed("weights.key", 1, 2**31 - 1),
+    "unknown slot": changed("entries.index", 0, 10**6),
+    "fractional slot": changed("chain.weight", 0, 0.5),
+    "row too long": changed("rows.entries", 0, 2**31),
     "reward of 2": changed("rows.reward", 0, 2.0),
-    "endless credit": changed("totals.draw_credit", 0, 1e15),
+    "endless credit": changed("chain.sweep_credit", 0, 1e15),
     "missing field": lambda state: state["model"].pop("rows.weight"),
     "text for a field": lambda state: state["model"].update({"rows.weight": "rows"}),
     "no model": lambda state: state.update(model=None),
     "small buffer": lambda state: state.update(options=state["options"] | {"max_rows": 5}),
     "no buffer": lambda state: state.update(options=state["options"] | {"max_rows": 0}),
     "poisson": lambda state: state.update(family="poisson"),
-    "negative seed": changed("stream.seed_low", 0, -1),
+    "negative seed": changed("stream.seed", 0, -1),
 }
 
 
@@ -119,7 +119,7 @@ def test_a_file_with_a_damaged_state_gets_a_clear_error(damage, tmp_path, monkey
 
 def test_scores_that_overflow_are_an_error_and_never_a_choice():
     state = trained("gaussian")._state()
-    state["model"]["features.mode"][:] = 1e300
+    state["model"]["weights.theta"][:] = 1e300
     agent = lmcts.SparseLMCTS._from_state(state)
     for call in (agent.choose, agent.decide, agent.predict):
         with pytest.raises(FloatingPointError, match="not finite"):

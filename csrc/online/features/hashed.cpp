@@ -148,7 +148,7 @@ void HashedSchema::read_numbers(const Cells& cells, const Cell& cell, Column* co
     numbers_ += width;
     const bool banded = length == 1 && groups_ < kMostGroupsWithBands &&
                         std::ranges::count(cells.items, Cell::kNumber, &Cell::kind) <= kMostBanded;
-    if (length > kLongestShortVector || banded) column->digest_group = next_group();
+    if (length > 1 || banded) column->digest_group = next_group();
   }
   if (!column || column->length == 0) {
     const std::uint64_t hash = hash_text(cells[cell.name]);
@@ -164,12 +164,13 @@ void HashedSchema::read_numbers(const Cells& cells, const Cell& cell, Column* co
   }
   if (length != column->length) throw fault("length", length, column->length);
   const Index place = column - columns_.data();
-  const auto earlier = std::ranges::find(side.numbers, place, &Side::Number::column);
-  const bool repeated = earlier != side.numbers.end();
+  std::size_t& at = column->read_at;
+  const bool repeated = at < side.numbers.size() && side.numbers[at].column == place;
+  if (!repeated) at = side.numbers.size();
   for (Index k = 0; k < width; ++k) {
     const double value = folded(values, length, width, k);
     if (!repeated) side.numbers.push_back({place, value});
-    if (repeated && earlier[k].value != value) throw fault("twice", 0, 0);
+    if (repeated && side.numbers[at + k].value != value) throw fault("twice", 0, 0);
   }
 }
 
@@ -200,7 +201,9 @@ void HashedSchema::finish_sets(Side& side) {
 
 std::array<Index, 4> HashedSchema::sizes(const Side& side) const {
   std::array<Index, 4> sizes{};
-  for (const Term& term : side.terms) sizes[term.role] += !term.scored;
+  for (const Term& term : side.terms) {
+    if (!term.scored) ++sizes[term.role % sizes.size()];
+  }
   for (const Side::Number& number : side.numbers) {
     ++sizes[columns_[number.column].length > kLongestShortVector ? Term::kElement : Term::kNarrow];
   }
@@ -225,8 +228,8 @@ void HashedSchema::score(Side& side) const {
   for (std::size_t at = 0; at < side.numbers.size();) {
     const Column& column = columns_[side.numbers[at].column];
     const auto add = [&](Index part, double x) {
-      side.terms.push_back(
-          {key_of(column.hash, part), float(x), std::uint8_t(column.group), Term::kNarrow, true});
+      side.terms.push_back({key_of(column.hash, part), float(x), std::uint8_t(column.group),
+                            Term::kNarrow, true, part == 0});
     };
     if (column.often_missing) add(kPresent, 1);
     if (column.length > 1) {
@@ -260,7 +263,10 @@ void HashedSchema::score_vector(const Column& column, const Side::Number* number
     if (z == 0) continue;
     const std::uint64_t key = is_long ? column.length << 20 | k : key_of(column.hash, k);
     side.terms.push_back({key, float(scores[k]), std::uint8_t(column.group),
-                          is_long ? Term::kElement : Term::kNarrow, true});
+                          is_long ? Term::kElement : Term::kNarrow, true, !is_long});
+    if (is_long || column.digest_group == kSharedGroup) continue;
+    side.terms.push_back({std::uint64_t(column.length << 20 | k), float(scores[k]),
+                          std::uint8_t(column.digest_group), Term::kMatched, true});
   }
   for (Index k = 0; is_long && k < kVectorDigest; ++k) {
     const float x = folded(scores, width, kVectorDigest, k);
@@ -268,6 +274,15 @@ void HashedSchema::score_vector(const Column& column, const Side::Number* number
     side.terms.push_back({key_of(column.hash, kFirstOfDigest + k), x,
                           std::uint8_t(column.digest_group), Term::kDigest, true});
   }
+}
+
+bool HashedSchema::can_score(const Side& side) const {
+  for (std::size_t at = 0, width; at < side.numbers.size(); at += width) {
+    if (side.numbers[at].column >= std::ssize(columns_)) return false;
+    width = columns_[side.numbers[at].column].scores.size();
+    if (width == 0 || at + width > side.numbers.size()) return false;
+  }
+  return true;
 }
 
 void HashedSchema::archive(Archive& archive) {
@@ -313,7 +328,9 @@ void HashedSchema::archive_sides(Archive& archive, std::span<Side* const> sides)
   archive.each("terms.key", terms, &Term::key);
   archive.each("terms.x", terms, &Term::x);
   std::vector<float> kinds;
-  for (const Term& term : terms) kinds.push_back(8 * term.group + 2 * term.role + term.scored);
+  for (const Term& term : terms) {
+    kinds.push_back(32 * term.group + 4 * term.role + 2 * term.linear + term.scored);
+  }
   archive.values("terms.kind", kinds.data(), std::ssize(kinds));
   archive.length("values.count", numbers, "values.value");
   archive.each("values.column", numbers, &Side::Number::column, 0, std::ssize(columns_) - 1);
@@ -321,10 +338,11 @@ void HashedSchema::archive_sides(Archive& archive, std::span<Side* const> sides)
   if (!archive.restoring()) return;
 
   for (std::size_t k = 0; k < terms.size(); ++k) {
-    Archive::require(0 <= kinds[k] && kinds[k] < 8 * kGroups, "terms.kind");
+    Archive::require(0 <= kinds[k] && kinds[k] < 32 * kGroups, "terms.kind");
     const int kind = kinds[k];
-    terms[k] = {terms[k].key, terms[k].x, std::uint8_t(kind / 8), Term::Role(kind / 2 % 4),
-                kind % 2 == 1};
+    terms[k] = {terms[k].key,  terms[k].x,       std::uint8_t(kind / 32), Term::Role(kind / 4 % 8),
+                kind % 2 == 1, kind / 2 % 2 == 1};
+    Archive::require(terms[k].role <= Term::kMatched, "terms.kind");
   }
   auto term = terms.begin();
   auto number = numbers.begin();
@@ -336,10 +354,7 @@ void HashedSchema::archive_sides(Archive& archive, std::span<Side* const> sides)
     term += sizes[i].terms;
     number += sizes[i].numbers;
     Archive::require(std::ranges::is_sorted(side.terms, {}, &Term::role), "terms.kind");
-    for (std::size_t at = 0, width; at < side.numbers.size(); at += width) {
-      width = columns_[side.numbers[at].column].scores.size();
-      Archive::require(width > 0 && at + width <= side.numbers.size(), "values.column");
-    }
+    Archive::require(can_score(side), "values.column");
   }
 }
 

@@ -23,6 +23,7 @@ struct Term {
     kWord,     // One of a free text's.
     kElement,  // One of a long vector's.
     kDigest,   // One of the few terms that stand for a text or a long vector.
+    kMatched,  // One of a short vector's again, which only meets that of a vector as long.
   };
 
   std::uint64_t key;  // 53 bits. A word's or an element's is the same in every column.
@@ -30,6 +31,7 @@ struct Term {
   std::uint8_t group;
   Role role;
   bool scored = false;  // It comes from a number, and changes with that number's score.
+  bool linear = false;  // It is a narrow term that rises with that number, and no flag or band.
 };
 
 // A context or an item.
@@ -57,6 +59,7 @@ class HashedSchema {
     bool often_missing = false;
     std::vector<StandardScore> scores = {};
     std::uint64_t hash = 0;
+    std::size_t read_at = 0;  // Working space: where a side last got its numbers.
   };
 
   // What `read` has changed, for `take_back`.
@@ -97,6 +100,9 @@ class HashedSchema {
   void score(Side& side) const;
   // How many terms of each role `score` can leave, to within a factor of two.
   std::array<Index, 4> sizes(const Side& side) const;
+
+  // Whether the side's numbers are whole runs of this schema's columns.
+  bool can_score(const Side& side) const;
 
   void archive(Archive& archive);
   // Sides that it has read and scored.

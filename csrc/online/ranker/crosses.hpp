@@ -1,15 +1,17 @@
 // Which of a context's terms meet which of an item's, and the weights that stand for those pairs.
 //
-//                     item:  constant, narrow   word, element   digest
+//                     item:  constant, narrow   word, element   digest   matched
 //   constant, narrow                 all             all
-//   word, element                    all           matches
+//   word, element                    all           matches               matches
 //   digest                                                        all
+//   matched                                        matches               matches
 //
 // So two wide columns cost their sum, and the product of their short digests.
 #pragma once
 
 #include "common/family.hpp"
 #include "online/features/hashed.hpp"
+#include "online/sparse/store.hpp"
 
 namespace lmcts::online::ranker {
 
@@ -42,20 +44,23 @@ inline Cross cross(const Term& context, const Term& item) {
 
 inline Cross position_cross(Index position) { return {mix(~position) >> 11, kPosition, 1}; }
 
-// `terms` is in order of role.
-inline std::span<const Term> of_roles(std::span<const Term> terms, Term::Role first,
-                                      Term::Role last) {
-  return {std::ranges::lower_bound(terms, first, {}, &Term::role),
-          std::ranges::upper_bound(terms, last, {}, &Term::role)};
+// One category, as against a number, a word or one of several tags.
+inline bool is_category(const Term& term) {
+  return term.role == Term::kNarrow && !term.scored && term.x == 1;
 }
 
-// A context's terms, as an item's meet them.
+// A context's terms, as an item's meet them. Both are in order of role, and then of key.
 class Partners {
  public:
-  explicit Partners(std::span<const Term> terms)
-      : narrow_(of_roles(terms, Term::kNarrow, Term::kNarrow)),
-        wide_(of_roles(terms, Term::kWord, Term::kElement)),
-        digest_(of_roles(terms, Term::kDigest, Term::kDigest)) {}
+  explicit Partners(std::span<const Term> terms) {
+    const auto first_of = [&](Term::Role role) {
+      return std::ranges::lower_bound(terms, role, {}, &Term::role);
+    };
+    narrow_ = {terms.begin(), first_of(Term::kWord)};
+    crossed_ = {terms.begin(), first_of(Term::kDigest)};
+    digest_ = {first_of(Term::kDigest), first_of(Term::kMatched)};
+    rest_ = terms.subspan(narrow_.size());
+  }
 
   template <class Visit>
   void each_cross(const Term& item, Visit&& visit) const {
@@ -63,44 +68,52 @@ class Partners {
       for (const Term& term : digest_) visit(cross(term, item));
       return;
     }
-    visit(cross(kConstant, item));
-    const Term* last = item.role == Term::kNarrow ? digest_.data() : wide_.data();
-    for (const Term& term : std::span(narrow_.data(), last)) visit(cross(term, item));
-  }
-
-  // How alike two texts are, or two vectors of one length: one total for each pair of columns, and
-  // for vectors also each element's product.
-  template <class Visit>
-  void each_match(std::span<const Term> item, Visit&& visit) const {
-    if (wide_.empty()) return;
-    std::vector<Cross> totals;
-    const auto order = [](const Term& term) { return std::pair(term.role, term.key); };
-    auto first = wide_.begin();
-    for (const Term& theirs : of_roles(item, Term::kWord, Term::kElement)) {
-      while (first != wide_.end() && order(*first) < order(theirs)) ++first;
-      for (auto ours = first; ours != wide_.end() && order(*ours) == order(theirs); ++ours) {
-        Cross match = cross(*ours, theirs);
-        if (theirs.role == Term::kElement) {
-          match.x *= std::sqrt(HashedSchema::width_of(theirs));
-          visit(Cross{match.key, pair_of(kSharedGroup, theirs.group), match.x});
-        } else {
-          match.x *= kOverlapScale;
-        }
-        const auto total = std::ranges::find(totals, match.pair, &Cross::pair);
-        total == totals.end() ? totals.push_back(match) : void(total->x += match.x);
+    if (item.role != Term::kMatched) {
+      visit(cross(kConstant, item));
+      for (const Term& term : item.role == Term::kNarrow ? crossed_ : narrow_) {
+        visit(cross(term, item));
       }
     }
-    for (const Cross& total : totals) {
-      visit(Cross{mix(~Index{total.pair} << 32) >> 11, total.pair,
-                  StandardScore::compressed(total.x)});
+    if (item.role < Term::kElement) return;
+    // Each element's product with the same one of a vector as long.
+    for (const Term& term : std::ranges::equal_range(rest_, order(item), {}, order)) {
+      const Cross product = cross(term, item);
+      visit(Cross{product.key, pair_of(kSharedGroup, item.group), scale(item) * product.x});
+    }
+  }
+
+  // How alike two texts are, or two vectors of one length: a dot product for each pair of columns.
+  template <class Visit>
+  void each_similarity(std::span<const Term> item, Visit&& visit) const {
+    if (rest_.empty()) return;
+    std::vector<std::pair<Pair, double>> totals;
+    auto first = rest_.begin();
+    for (const Term& theirs : item) {
+      if (theirs.role == Term::kNarrow || theirs.role == Term::kDigest) continue;
+      while (first != rest_.end() && order(*first) < order(theirs)) ++first;
+      for (auto ours = first; ours != rest_.end() && order(*ours) == order(theirs); ++ours) {
+        const Pair pair = pair_of(ours->group, theirs.group);
+        auto total = std::ranges::find(totals, pair, &std::pair<Pair, double>::first);
+        if (total == totals.end()) total = totals.insert(total, {pair, 0});
+        total->second += scale(theirs) * ours->x * theirs.x;
+      }
+    }
+    for (const auto& [pair, total] : totals) {
+      visit(Cross{mix(~Index{pair} << 32) >> 11, pair, StandardScore::compressed(total)});
     }
   }
 
  private:
-  // Related texts share about a quarter of their words.
-  static constexpr double kOverlapScale = 4;
+  static std::pair<Term::Role, std::uint64_t> order(const Term& term) {
+    return {term.role, term.key};
+  }
 
-  std::span<const Term> narrow_, wide_, digest_;
+  // Gives a dot product a spread of about 1. Related texts share about a quarter of their words.
+  static double scale(const Term& term) {
+    return term.role == Term::kWord ? 4 : std::sqrt(HashedSchema::width_of(term));
+  }
+
+  std::span<const Term> narrow_, crossed_, digest_, rest_;
 };
 
 // How many a row has, from `HashedSchema::sizes` of each side.
@@ -115,4 +128,26 @@ inline double checked_crosses(const std::array<Index, 4>& context,
   return crosses;
 }
 
+inline constexpr Index kNoPosition = -1;
+
 }  // namespace lmcts::online::ranker
+
+// A Ranker's row, before its sides are crossed.
+struct lmcts::online::sparse::Source {
+  Side context, item;
+  Index position = ranker::kNoPosition;
+  Index version = 0;  // Of the schemas that scored its sides.
+
+  // Calls `visit(cross, item term)`.
+  template <class Visit>
+  void each_cross(Visit visit) const {
+    const ranker::Partners partners(context.terms);
+    const auto of_no_term = [&](const ranker::Cross& cross) { visit(cross, ranker::kConstant); };
+    partners.each_cross(ranker::kConstant, of_no_term);
+    for (const Term& term : item.terms) {
+      partners.each_cross(term, [&](const ranker::Cross& cross) { visit(cross, term); });
+    }
+    partners.each_similarity(item.terms, of_no_term);
+    if (position != ranker::kNoPosition) of_no_term(ranker::position_cross(position));
+  }
+};

@@ -22,7 +22,7 @@ constexpr double kHeredity = 0.75;
 
 constexpr double kPositionPrecision = 0.05;
 
-struct Evidence {
+struct PairEvidence {
   bool present = false;
   double gradient = 0, information = 0;
 };
@@ -49,12 +49,12 @@ void Prior::set_precisions() {
   precisions_[kPosition] = kPositionPrecision;
 }
 
-double Prior::fit(const Weights& weights, double noise_variance) {
-  std::vector<Evidence> evidence(kPairs);
-  for (const Weight& weight : weights.all()) {
-    const double prior = precisions_[weight.pair], variance = 1 / (weight.precision + prior);
-    const double theta = weight.pull * variance, determined = weight.precision * variance;
-    Evidence& of_pair = evidence[weight.pair];
+double Prior::fit(std::span<const sparse::Weight> weights, double noise_variance) {
+  std::vector<PairEvidence> evidence(kPairs);
+  for (const sparse::Weight& weight : weights) {
+    const double prior = weight.ridge, theta = weight.theta;
+    const double determined = weight.precision * weight.variance();
+    PairEvidence& of_pair = evidence[weight.group];
     of_pair.present = true;
     if (noise_variance == 0) continue;
     of_pair.gradient += (prior * theta * theta / noise_variance - determined) / 2;

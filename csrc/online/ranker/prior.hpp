@@ -5,7 +5,7 @@
 // of their pool: the context's own effects, the item's own, or the crosses.
 #pragma once
 
-#include "online/ranker/weights.hpp"
+#include "online/ranker/crosses.hpp"
 
 namespace lmcts::online::ranker {
 
@@ -16,7 +16,7 @@ class Prior {
   double precision(Pair pair) const { return precisions_[pair]; }
 
   // One step up the marginal likelihood. Returns the largest change in a log variance.
-  double fit(const Weights& weights, double noise_variance);
+  double fit(std::span<const sparse::Weight> weights, double noise_variance);
 
   void archive(Archive& archive);
 

@@ -1,4 +1,4 @@
-list(APPEND sources ranker/archive.cpp ranker/draws.cpp ranker/forgetting.cpp ranker/learning.cpp
-     ranker/offer.cpp ranker/prior.cpp ranker/steps.cpp)
-list(APPEND sources sparse/archive.cpp sparse/drawing.cpp sparse/learning.cpp sparse/steps.cpp)
+list(APPEND sources sparse/arm_model.cpp sparse/chain.cpp sparse/posterior.cpp sparse/solver.cpp
+     sparse/store.cpp)
+list(APPEND sources ranker/curves.cpp ranker/model.cpp ranker/offer.cpp ranker/prior.cpp)
 list(APPEND bindings ../bindings/ranker.cpp ../bindings/sparse.cpp)

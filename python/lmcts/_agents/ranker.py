@@ -1,7 +1,7 @@
 """`Ranker`: chooses among items that have features of their own."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from lmcts._agents.dense_learner import checked_options, native_seed
 from lmcts._agents.explanation import Explanation
 from lmcts._core import checks
 from lmcts._core.display import described
+from lmcts._core.families import FAMILIES
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Seed, State
@@ -21,8 +22,7 @@ from lmcts_native import _features
 
 Item: TypeAlias = Mapping[Any, Any]
 Items: TypeAlias = Sequence[Item] | Batch
-
-_FAMILIES = ("gaussian", "bernoulli")
+Bonus: TypeAlias = ArrayLike | None
 
 
 class Ranker(Stored):
@@ -33,7 +33,7 @@ class Ranker(Stored):
     crosses matter. An item that it has never seen is scored from its features.
 
     Args:
-        family: "gaussian" or "bernoulli".
+        family: "gaussian", "bernoulli" or "poisson".
         text: Columns of free text, in contexts or items.
         categorical: Columns whose numbers are categories. Those named `id`, or ending in `_id`,
             `.id` or `Id`, are so already.
@@ -84,34 +84,84 @@ class Ranker(Stored):
         with self._lock:
             return self._native.observations
 
-    def choose(self, context: Context, items: Items) -> int:
-        """The index of the item to play, under a fresh draw."""
-        asked, offered, _ = ranker_input.request(context, items)
-        with self._lock:
-            return int(self._native.rank(asked, offered, 1, 1).item())
+    @overload
+    def choose(self, context: Context, items: Items, *, bonus: Bonus = None) -> int: ...
+    @overload
+    def choose(self, context: Batch, items: Items, *, bonus: Bonus = None) -> list[int]: ...
+    def choose(self, context: Any, items: Items, *, bonus: Bonus = None) -> Any:
+        """The index of the item to play, under a fresh draw. A batch gets a list of them.
 
-    def rank(self, context: Context, items: Items, k: int) -> list[int]:
-        """The indices of the best k items under one draw, best first."""
-        asked, offered, count = ranker_input.request(context, items)
-        k = checks.integer("k", k, highest=count)
+        Args:
+            context: One context, or a batch that is offered the same items.
+            items: Those on offer.
+            bonus: One number for each item, in the rewards' units, which is added to its score and
+                never learned. A known price is a negative bonus. A batch may have a row of them
+                for each context.
+        """
+        asked, size, offered, count = ranker_input.request(context, items)
+        added = ranker_input.bonus(bonus, size, count)
         with self._lock:
-            return list(self._native.rank(asked, offered, k, 1)[0].tolist())
+            places = self._native.rank(asked, offered, 1, 1, added)
+        return places.item() if size is None else places.ravel().tolist()
 
+    @overload
+    def rank(self, context: Context, items: Items, k: int, *, bonus: Bonus = None) -> list[int]: ...
+    @overload
+    def rank(
+        self, context: Batch, items: Items, k: int, *, bonus: Bonus = None
+    ) -> list[list[int]]: ...
+    def rank(self, context: Any, items: Items, k: int, *, bonus: Bonus = None) -> Any:
+        """The indices of the best k items under one draw, best first. A batch gets such lists."""
+        asked, size, offered, count = ranker_input.request(context, items)
+        k, added = checks.integer("k", k, highest=count), ranker_input.bonus(bonus, size, count)
+        with self._lock:
+            ranked = self._native.rank(asked, offered, k, 1, added)[:, 0].tolist()
+        return ranked[0] if size is None else ranked
+
+    @overload
     def decide(
-        self, context: Context, items: Items, *, draws: int = selection.DRAWS, floor: float = 0.05
-    ) -> Decision:
+        self,
+        context: Context,
+        items: Items,
+        *,
+        draws: int = ...,
+        floor: float = ...,
+        bonus: Bonus = None,
+    ) -> Decision: ...
+    @overload
+    def decide(
+        self,
+        context: Batch,
+        items: Items,
+        *,
+        draws: int = ...,
+        floor: float = ...,
+        bonus: Bonus = None,
+    ) -> list[Decision]: ...
+    def decide(
+        self,
+        context: Any,
+        items: Items,
+        *,
+        draws: int = selection.DRAWS,
+        floor: float = 0.05,
+        bonus: Bonus = None,
+    ) -> Any:
         """A `Decision`: an item's index as `arm`, and the exact probability that it had.
 
         Args:
-            context: One context.
+            context: One context, or a batch, which gets a list.
             items: Those on offer.
             draws: How many draws vote. The probability is exact for any number.
             floor: The total probability that is spread evenly over the items.
+            bonus: As for `choose`.
         """
-        asked, offered, _ = ranker_input.request(context, items)
+        asked, size, offered, count = ranker_input.request(context, items)
         draws, floor = selection.decision_options(draws, floor)
+        added = ranker_input.bonus(bonus, size, count)
         with self._lock:
-            return Decision(*self._native.decide(asked, offered, 1, draws, floor)[0])
+            decided = self._native.decide(asked, offered, 1, draws, floor, added)
+        return Decision(*decided[0]) if size is None else [Decision(*each) for each in decided]
 
     def decide_slate(
         self,
@@ -121,32 +171,48 @@ class Ranker(Stored):
         *,
         draws: int = selection.DRAWS,
         floor: float = 0.05,
+        bonus: Bonus = None,
     ) -> list[Decision]:
         """A `Decision` for each of k slots, the first slot first.
 
         Each slot is decided among the items that are left. Its probabilities are exact given the
         slots before it, so the product of the k `probability` values is the slate's.
         """
-        asked, offered, count = ranker_input.request(context, items)
-        k = ranker_input.slots(k, count)
+        asked, offered, count = ranker_input.one_request(context, items)
+        k, added = ranker_input.slots(k, count), ranker_input.bonus(bonus, None, count)
         draws, floor = selection.decision_options(draws, floor)
         with self._lock:
-            slots = self._native.decide(asked, offered, k, draws, floor)
+            slots = self._native.decide(asked, offered, k, draws, floor, added)
         return [Decision(*slot) for slot in slots]
 
-    def predict(self, context: Context, items: Items, *, position: int | None = None) -> Floats:
+    def predict(
+        self, context: Context | Batch, items: Items, *, position: int | None = None
+    ) -> Floats:
         """Each item's estimated mean reward or cost, with no exploration.
 
         Args:
-            context: One context.
+            context: One context, or a batch, which gets (contexts, items).
             items: Those to score.
             position: The slot to assume. If every row learned had one, None is the lowest of those.
         """
-        asked, offered, _ = ranker_input.request(context, items)
+        asked, size, offered, _ = ranker_input.request(context, items)
         if position is not None:
             position = ranker_input.position(position)
         with self._lock:
-            return self._rewards.reported(self._native.means(asked, offered, position))
+            means = self._rewards.reported(self._native.means(asked, offered, position))
+        return means[0] if size is None else means
+
+    def sample_means(self, context: Context | Batch, items: Items, n: int) -> Floats:
+        """(n, items) draws of the mean rewards or costs from the posterior, for a rule of your own.
+
+        A batch gets (contexts, n, items). The draws are as wide as the posterior, whatever the
+        temperature.
+        """
+        asked, size, offered, count = ranker_input.request(context, items)
+        n = checks.sample_size(n, count * (size or 1))
+        with self._lock:
+            means = self._rewards.reported(self._native.sample_means(asked, offered, n))
+        return means[0] if size is None else means
 
     def update(
         self,
@@ -197,7 +263,7 @@ class Ranker(Stored):
 
         A driver is a column, or a context's column crossed with an item's.
         """
-        asked, offered, count = ranker_input.request(context, items)
+        asked, offered, count = ranker_input.one_request(context, items)
         with self._lock:
             explainer = ranker_explaining.RankerReport(self._native, self.family, self._rewards)
             return explainer.explain(asked, offered, ranker_input.labels(items, count))
@@ -232,6 +298,6 @@ class Ranker(Stored):
 
 
 def _options(family: object, temperature: object, discount: object) -> State:
-    family = checks.one_of("family", family, _FAMILIES)
+    family = checks.one_of("family", family, tuple(FAMILIES))
     checked = checked_options(family, temperature, None, None, True, discount)
     return {name: checked[name] for name in ("family", "temperature", "discount")}

@@ -22,25 +22,27 @@ _NO_ITEMS = "A Ranker keeps no list of items. Explain a context and items to com
 class RankerReport:
     def __init__(self, native: _features.Ranker, family: str, rewards: Rewards) -> None:
         self._native, self._link = native, FAMILIES[family]
-        self._origin = native.origin if family == "gaussian" else 0.0
+        self._origin = native.origin
         rows, self._mean, variance = native.reward_moments()
         sums = np.array([[native.observations], [rows], [self._mean], [rows * variance]])
         self._explainer = Explainer(family, rewards, intervals.Tallies(*sums))
 
     def explain(self, context: Contexts, items: Contexts, labels: list[Any]) -> Explanation:
         draws = int(np.clip(_MOST_NUMBERS // len(labels), _FEWEST_DRAWS, _MOST_DRAWS))
-        predictors, spreads, drawn, parts = self._native.explain(context, items, draws)
-        centres, none = self._origin + np.array(predictors), np.zeros(len(labels))
+        predictors, spreads, drawn, parts, shifts, shift_sds = self._native.explain(
+            context, items, draws
+        )
+        centres = self._origin + predictors
         means, (names, effects) = self._link.mean(centres), self._drivers(parts)
         # The link bends the sum, and each driver gets its share of what comes out.
-        totals, slopes = effects.sum(axis=1), self._link.variance(means)
+        totals, slopes = effects.sum(axis=1), self._link.variance(means).copy()
         if self._link is not FAMILIES["gaussian"]:
             gains = means - self._link.mean(centres - totals)
             np.divide(gains, totals, slopes, where=np.abs(totals) > 1e-6)
         return self._explainer.explain(
             Subjects(range(len(labels)), labels, [None] * len(labels)),
-            means,
-            intervals.Beliefs(centres, np.array(spreads), none, none),
+            np.clip(means + shifts, self._link.lowest, self._link.highest),
+            intervals.Beliefs(centres, spreads, shifts, shift_sds),
             Drivers(names, effects * slopes[:, None]),
             draws=drawn,
         )

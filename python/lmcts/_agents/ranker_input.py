@@ -8,23 +8,31 @@ from uuid import UUID
 import numpy as np
 
 from lmcts._core import checks
-from lmcts._core.types import Indices
+from lmcts._core.types import Floats, Indices
 from lmcts._features import Contexts, as_contexts
 from lmcts_native._features import MOST_ITEMS
 
 _MOST_CHANCES = 10_000_000
 """A slate reports a chance for each slot and item."""
 
+_MOST_SCORES = 1_000_000_000
 _HIGHEST_POSITION = 1_000_000
 _ONLY_DICTS = {dict}
 
 
-def request(context: Any, items: Any) -> tuple[Contexts, Contexts, int]:
+def one_request(context: Any, items: Any) -> tuple[Contexts, Contexts, int]:
     """One context, the items on offer, and their number."""
+    context, size, offered, count = request(context, items)
+    if size is not None and size != 1:
+        raise ValueError(f"context is a batch of {size:,}; expected one context for this call")
+    return context, offered, count
+
+
+def request(context: Any, items: Any) -> tuple[Contexts, int | None, Contexts, int]:
+    """The contexts and their number, which is None unless they came as a batch; and the items."""
+    size = None
     if type(context) is not dict:
         context, size = as_contexts(context)
-        if size is not None and size != 1:
-            raise ValueError(f"context is a batch of {size:,}; expected one context for a request")
     if hasattr(items, "__len__") and len(items) > MOST_ITEMS:
         raise ValueError(f"items has {len(items):,} entries; expected at most {MOST_ITEMS:,}")
     offered, count = _items(items)
@@ -32,7 +40,16 @@ def request(context: Any, items: Any) -> tuple[Contexts, Contexts, int]:
         raise TypeError("items is a single item; expected a list of dicts or a frame")
     if count == 0:
         raise ValueError("items is empty; expected at least one item")
-    return context, offered, count
+    if size is not None and size * count > _MOST_SCORES:
+        raise ValueError(
+            f"there are {size:,} contexts and {count:,} items; expected their product to be at "
+            f"most {_MOST_SCORES:,}"
+        )
+    return context, size, offered, count
+
+
+def bonus(value: object, size: int | None, count: int) -> Floats | None:
+    return None if value is None else checks.bonus(value, 1 if size is None else size, count)
 
 
 def rows(context: Any, items: Any, outcomes: Any) -> tuple[Contexts, Contexts, int]:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from lmcts._agents import sparse_input
 from lmcts._agents.model import Model
@@ -60,13 +61,17 @@ class SparseLMCTS(Model):
         with self._lock:
             return self._posterior.observations
 
-    def choose(self, arms: Any) -> Any:
+    def choose(self, arms: Any, *, bonus: ArrayLike | None = None) -> Any:
         """The index of the arm to play, under a fresh draw.
 
         Args:
             arms: A matrix with one row for each arm. A list of B matrices, which may differ in
                 height, gets an array of B indices from B draws.
+            bonus: One number for each arm, in the rewards' units, which is added to its score and
+                never learned.
         """
+        if bonus is not None:
+            return super().choose(arms, bonus=bonus)
         offers, batch = sparse_input.offers(arms, self._dim)
         with self._lock:
             if not batch:
@@ -102,6 +107,9 @@ class SparseLMCTS(Model):
 
     def _scores(self, arms: Any, draws: int, t: int) -> Floats:
         return self._posterior.scores(arms, draws)
+
+    def _in_rewards(self, scores: Floats) -> Floats:
+        return super()._in_rewards(scores + self._posterior.intercept)
 
     def _means(self, arms: Any) -> Floats:
         return self._posterior.means(arms)

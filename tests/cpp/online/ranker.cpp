@@ -1,6 +1,7 @@
 // A Ranker's whole life cycle for the sanitizers, with so few stored rows that all are soon folded.
 #include "damage.hpp"
-#include "online/ranker/draws.hpp"
+#include "online/policy/policy.hpp"
+#include "online/ranker/offer.hpp"
 
 namespace lmcts::online::ranker {
 namespace {
@@ -32,31 +33,31 @@ void teach(Model& model, Index first, Index count) {
   for (Index t = first; t < first + count; ++t) {
     const Index kind = t % kKinds;
     const double reward = mix(~t) % 1000 < 1000 * rate_of(kind);
-    model.learn({{side_of(model.contexts, t, 0), side_of(model.items, t, kind), t % 2, reward}},
+    model.learn({{{side_of(model.contexts, t, 0), side_of(model.items, t, kind), t % 2}, reward}},
                 kNoPoll);
   }
 }
 
-Offer offer_of(Model& model, Index t) {
-  Offer offer;
+Scores scores_of(Model& model, Offer& offer, Index t, Offer::Purpose purpose) {
   Side context = side_of(model.contexts, t, 0);
-  model.contexts.score(context);
-  offer.start(model, context, true);
+  model.score_context(context);
+  offer.clear();
   for (Index kind = 0; kind < kKinds; ++kind) {
     Side item = side_of(model.items, t, kind);
-    model.items.score(item);
+    model.score_item(item);
     offer.add(item);
   }
-  return offer;
+  Scores scores;
+  offer.score(model, context, 0, purpose, scores, kNoPoll);
+  return scores;
 }
 
 void decide(Model& model) {
-  Scores scores;
+  Offer offer;
   Stream stream(1);
   Index chosen[kKinds];
   double chances[kKinds * kKinds];
-  const Offer offer = offer_of(model, 16);
-  to_scores(model, offer, 1, scores);
+  const Scores scores = scores_of(model, offer, 16, Offer::Purpose::kExplore);
   Policy().decide(scores, kKinds, 131, 0.05, stream, kNoPoll, chosen, chances);
   check(chosen[0] + chosen[1] + chosen[2] == 3, "a full slate has each item once");
 }
@@ -64,12 +65,12 @@ void decide(Model& model) {
 void folded_rows_are_remembered(Family family, double discount) {
   Model model({family, 1, discount, false, 64}, {});
   teach(model, 0, 3000);
-  check(model.rows().size() <= 64, "the stored rows are capped");
+  check(model.posterior().store.size() <= 64, "the stored rows are capped");
   for (Index kind = 0; kind < kKinds; ++kind) {
     double total = 0;
     for (Index t = 0; t < 50; ++t) {
-      const Offer offer = offer_of(model, t);
-      total += model.mean(offer.common(0).mean + offer.items()[kind].mean);
+      Offer offer;
+      total += scores_of(model, offer, t, Offer::Purpose::kEstimate).reward(kind);
     }
     check_near(total / 50, rate_of(kind), 0.07, "a kind's rate");
   }
@@ -105,5 +106,6 @@ int main() {
   using namespace lmcts;
   online::ranker::folded_rows_are_remembered(Family::kGaussian, 1);
   online::ranker::folded_rows_are_remembered(Family::kBernoulli, 0.9995);
+  online::ranker::folded_rows_are_remembered(Family::kPoisson, 1);
   online::ranker::a_restored_model_carries_on();
 }

@@ -1,9 +1,8 @@
 // The sparse posterior's bookkeeping, which is where the sanitizers have something to find. Its
 // statistics are tested from Python.
-#include "online/sparse/posterior.hpp"
+#include "online/sparse/arm_model.hpp"
 
 #include <array>
-#include <deque>
 #include <random>
 
 #include "damage.hpp"
@@ -11,18 +10,18 @@
 namespace {
 
 using namespace lmcts;
-using namespace lmcts::sparse;
+using namespace lmcts::online::sparse;
 using namespace lmcts::test;
 
 constexpr Index kDim = 3000;
 
-Rows rows_of(const std::vector<Index>& offsets, const std::vector<Index>& indices,
-             const std::vector<double>& values) {
-  return Rows("rows", kDim, std::span(offsets), std::span(indices), std::span(values));
+Matrix rows_of(const std::vector<Index>& offsets, const std::vector<Index>& indices,
+               const std::vector<double>& values) {
+  return Matrix("rows", kDim, std::span(offsets), std::span(indices), std::span(values));
 }
 
 // Rows that are often empty, equal or long, with common and rare features and some far from zero.
-Rows random_rows(std::mt19937& random, int count) {
+Matrix random_rows(std::mt19937& random, int count) {
   std::vector<Index> offsets = {0}, indices;
   std::vector<double> values;
   for (int row = 0; row < count; ++row) {
@@ -35,8 +34,8 @@ Rows random_rows(std::mt19937& random, int count) {
   return rows_of(offsets, indices, values);
 }
 
-Index play(Posterior& posterior, std::mt19937& random) {
-  const Rows arms = random_rows(random, 4);
+Index play(ArmModel& posterior, std::mt19937& random) {
+  const Matrix arms = random_rows(random, 4);
   posterior.offer(arms);
   const Index arm = posterior.choose();
   const double rewards[] = {0, 1, 0.5, 0}, weights[] = {1, 3, 0.1, 0};
@@ -49,7 +48,7 @@ Settings settings_for(Family family, std::uint32_t max_rows) {
 }
 
 void rows_are_sorted_summed_and_rid_of_zeros() {
-  const Rows rows = rows_of({1, 7, 7}, {0, 9, 2, 9, 5, 4, 5}, {8, 1, 3, 0.5, 2, 0, -2});
+  const Matrix rows = rows_of({1, 7, 7}, {0, 9, 2, 9, 5, 4, 5}, {8, 1, 3, 0.5, 2, 0, -2});
   check(rows.size() == 2 && rows[0].size() == 2 && rows[1].empty(), "two entries are left");
   check(rows[0][0].index == 2 && rows[0][0].value == 3, "the lower index comes first");
   check(rows[0][1].index == 9 && rows[0][1].value == 1.5, "repeats add up");
@@ -58,66 +57,52 @@ void rows_are_sorted_summed_and_rid_of_zeros() {
   check_throws<std::invalid_argument>([] { rows_of({0, 2}, {0, 0}, {1e30, 1e30}); }, "a large sum");
 }
 
-void a_fifo_holds_what_a_deque_does() {
-  std::mt19937 random(0);
-  Fifo<int> fifo;
-  std::deque<int> deque;
-  for (int i = 0; i < 2000; ++i) {
-    fifo.push(i);
-    deque.push_back(i);
-    const std::size_t count = random() % 5 ? 0 : random() % (deque.size() + 1);
-    fifo.pop(count);
-    deque.erase(deque.begin(), deque.begin() + count);
-    check(std::ranges::equal(fifo.items(), deque), "the same items in the same order");
-  }
-}
-
 // Steps reach a row through its features' columns, so this holds only if the columns are right.
-void stored_predictors_follow_the_weights(online::Record state) {
+void stored_deviations_follow_the_chain(online::Record state) {
   auto& doubles = state.doubles;
-  std::size_t link = 0;
-  for (std::size_t row = 0; row < doubles["rows.links"].size(); ++row) {
-    double predictor = 0, deviation = 0;
-    for (int left = static_cast<int>(doubles["rows.links"][row]); left > 0; --left, ++link) {
-      const auto slot = static_cast<std::size_t>(doubles["links.slot"][link]);
-      const double value = state.floats["links.value"][link];
-      predictor += doubles["features.mode"][slot] * value;
-      deviation += state.floats["features.deviation"][slot] * value;
+  std::map<double, double> of_weight;
+  for (std::size_t k = 0; k < doubles["chain.weight"].size(); ++k) {
+    of_weight[doubles["chain.weight"][k]] = state.floats["chain.deviation"][k];
+  }
+  std::size_t entry = 0;
+  for (std::size_t row = 0; row < doubles["rows.entries"].size(); ++row) {
+    double deviation = 0;
+    for (int left = static_cast<int>(doubles["rows.entries"][row]); left > 0; --left, ++entry) {
+      deviation += of_weight.at(doubles["entries.index"][entry]) * state.floats["entries.x"][entry];
     }
-    check_near(doubles["rows.predictor"][row], predictor, 1e-8, "a row's predictor");
     check_near(doubles["rows.deviation"][row], deviation, 1e-8, "a row's deviation");
   }
 }
 
 using online::Archive;
 
-Posterior from_record(const Settings& settings, online::Record record) {
-  Posterior posterior(settings, 0);
+ArmModel from_record(const Settings& settings, online::Record record) {
+  ArmModel posterior(settings, 0);
   Archive::restore(posterior, std::move(record));
   return posterior;
 }
 
 void a_posterior_restored_every_so_often_plays_as_an_unbroken_one(const Settings& settings) {
   std::mt19937 random(1), same(1);
-  Posterior unbroken(settings, 7), restored(settings, 7);
+  ArmModel unbroken(settings, 7), restored(settings, 7);
   for (int round = 0; round < 600; ++round) {
     if (round % 37 == 0) restored = from_record(settings, Archive::save(restored));
     check(play(unbroken, random) == play(restored, same), "the same arm");
     check(unbroken.stored_rows() <= settings.max_rows, "the buffer keeps its cap");
   }
-  check(Archive::save(unbroken).doubles["features.mode"] ==
-            Archive::save(restored).doubles["features.mode"],
+  check(Archive::save(unbroken).doubles["weights.theta"] ==
+            Archive::save(restored).doubles["weights.theta"],
         "the same weights");
-  stored_predictors_follow_the_weights(Archive::save(unbroken));
+  stored_deviations_follow_the_chain(Archive::save(unbroken));
 }
 
 void a_damaged_record_is_refused_or_safe_to_play(const Settings& settings) {
   std::mt19937 random(2);
-  Posterior posterior(settings, 0);
+  ArmModel posterior(settings, 0);
   for (int round = 0; round < 40; ++round) play(posterior, random);
   test::damaged_records_are_refused_or_safe(
       Archive::save(posterior), 1500, [&](online::Record record) {
-        Posterior damaged = from_record(settings, std::move(record));
+        ArmModel damaged = from_record(settings, std::move(record));
         for (int round = 0; round < 8; ++round) play(damaged, random);
       });
 }
@@ -126,7 +111,6 @@ void a_damaged_record_is_refused_or_safe_to_play(const Settings& settings) {
 
 int main() {
   rows_are_sorted_summed_and_rid_of_zeros();
-  a_fifo_holds_what_a_deque_does();
   for (const Family family : {Family::kBernoulli, Family::kGaussian}) {
     for (const std::uint32_t max_rows : {1, 2, 25, 1000}) {
       a_posterior_restored_every_so_often_plays_as_an_unbroken_one(settings_for(family, max_rows));

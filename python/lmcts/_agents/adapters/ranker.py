@@ -61,7 +61,8 @@ class RankerAdapter(Adapter[Ranker]):
 
     def rankings(self, context: Any, items: Any, k: int, draws: int) -> Indices:
         """(draws, k): what `rank` gives, so many times over."""
-        context, items, count = ranker_input.request(context, items)
+        context, items, count = ranker_input.one_request(context, items)
         k, draws = checks.integer("k", k, highest=count), checks.integer("draws", draws)
         with self.agent._lock:
-            return self.agent._native.rank(context, items, k, draws)
+            places: Indices = self.agent._native.rank(context, items, k, draws, None)[0]
+        return places

@@ -11,25 +11,25 @@
 #include "common/errors.hpp"
 #include "common/lanes.hpp"
 
-namespace lmcts::sparse {
+namespace lmcts::online::sparse {
 
 inline constexpr Index kMaxDim = 0x7FFFFFFF;
 inline constexpr double kMaxValue = 1e30;  // Stored values are float32.
 
-struct Entry {
+struct NonZero {
   std::uint32_t index;
   double value;
 };
 
 // Each row's indices rise strictly and lie below dim, and its values are finite and not zero. So
 // one matrix has one form, whatever format it came in.
-class Rows {
+class Matrix {
  public:
   // From compressed rows, whose entries may be in any order. Repeated entries add up. `name` is
   // what an error calls the argument.
   template <class Int>
-  Rows(const char* name, Index dim, std::span<const Int> offsets, std::span<const Int> indices,
-       std::span<const double> values)
+  Matrix(const char* name, Index dim, std::span<const Int> offsets, std::span<const Int> indices,
+         std::span<const double> values)
       : dim_(dim) {
     const Index stored = static_cast<Index>(std::min(indices.size(), values.size()));
     if (offsets.empty() || offsets.front() < 0 || offsets.back() > stored ||
@@ -40,9 +40,9 @@ class Rows {
     entries_.resize(offsets.back() - offsets.front());
     offsets_.reserve(offsets.size());
     offsets_.push_back(0);
-    Entry* out = entries_.data();
+    NonZero* out = entries_.data();
     for (std::size_t row = 0; row + 1 < offsets.size(); ++row) {
-      Entry* const first = out;
+      NonZero* const first = out;
       Index last = -1;
       bool tidy = true;
       for (Index i = offsets[row]; i < offsets[row + 1]; ++i) {
@@ -63,7 +63,7 @@ class Rows {
   }
 
   // Adds rows of the same dim below these.
-  void extend(const Rows& more) {
+  void extend(const Matrix& more) {
     for (Index row = 0; row < more.size(); ++row) {
       entries_.insert(entries_.end(), more[row].begin(), more[row].end());
       offsets_.push_back(entries());
@@ -73,7 +73,7 @@ class Rows {
   Index dim() const { return dim_; }
   Index size() const { return static_cast<Index>(offsets_.size()) - 1; }
   Index entries() const { return static_cast<Index>(entries_.size()); }
-  std::span<const Entry> operator[](Index row) const {
+  std::span<const NonZero> operator[](Index row) const {
     return {entries_.data() + offsets_[row], entries_.data() + offsets_[row + 1]};
   }
 
@@ -88,13 +88,13 @@ class Rows {
   }
 
   // Sorts one row, adds up its repeated entries, drops its zeros and returns its new end.
-  static Entry* tidy_up(const char* name, Entry* first, Entry* last) {
-    std::sort(first, last, [](const Entry& a, const Entry& b) {
+  static NonZero* tidy_up(const char* name, NonZero* first, NonZero* last) {
+    std::sort(first, last, [](const NonZero& a, const NonZero& b) {
       return a.index != b.index ? a.index < b.index : a.value < b.value;
     });
-    Entry* out = first;
+    NonZero* out = first;
     while (first != last) {
-      Entry total = *first++;
+      NonZero total = *first++;
       while (first != last && first->index == total.index) total.value += first++->value;
       check_value(name, total.value);
       if (total.value != 0) *out++ = total;
@@ -104,7 +104,7 @@ class Rows {
 
   Index dim_;
   std::vector<Index> offsets_;
-  std::vector<Entry> entries_;
+  std::vector<NonZero> entries_;
 };
 
-}  // namespace lmcts::sparse
+}  // namespace lmcts::online::sparse

@@ -1,0 +1,58 @@
+// The forest for a Ranker, where its items are few and stay on offer. Each distinct item is one of
+// the forest's actions, and the context's numbers and commoner categories are its features.
+#pragma once
+
+#include <optional>
+
+#include "online/forest/forest.hpp"
+#include "online/ranker/crosses.hpp"
+
+namespace lmcts::online::ranker {
+
+class Model;
+
+class Curves {
+ public:
+  // An item is known by its categories, or by its numbers if it has none.
+  static std::uint64_t identity_of(const Side& item);
+
+  // Takes the model's newest row. `fit` follows the last of a batch.
+  void add(const Model& model);
+  void fit(const Model& model, Index new_rows, const Poll& poll);
+
+  // For scores of the items with these identities, measured from the model's origin.
+  void correct(const Model& model, const Side& context, std::span<const std::uint64_t> items,
+               forest::Forest::Purpose purpose, Scores& scores);
+
+  void archive(Archive& archive, const Model& model);
+
+ private:
+  class Base;
+
+  // A number's key is its column, above its place in a vector.
+  static constexpr int kPlaceBits = 12;
+  struct Feature {
+    std::uint64_t key;
+    double origin = 0;  // A number's first value, which also stands for a missing one.
+    int group = 0;      // A category's, and 0 for a number.
+  };
+  struct Action {
+    std::uint64_t key;
+    Side item = {};  // As it first came.
+  };
+
+  void add_features(const Model& model, const Side& context);
+  void encode(const Side& context);
+
+  std::optional<forest::Forest> forest_;
+  Keyed<Action> actions_;  // The forest has one more, for the items that it has no row of.
+  Keyed<Feature> features_;
+  Index resume_at_ = 0;  // In rows learned, after the items proved too many.
+  Stream stream_;
+
+  // Working space.
+  Vector row_;
+  std::vector<Index> offered_;
+};
+
+}  // namespace lmcts::online::ranker
