@@ -108,6 +108,7 @@ bench: dev
 	cmake $(BUILD) -DLMCTS_BENCH=ON
 	cmake --build $(BUILD)
 	$(BUILD)/bench/bench_kernels
+	$(BUILD)/bench/bench_bandit_loop
 	$(BUILD)/bench/bench_online --benchmark_counters_tabular=true
 	for script in $$(grep -l __main__ bench/*.py | grep -v gpu); do $(PYTHON) $$script || exit; done
 

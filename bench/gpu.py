@@ -1,8 +1,9 @@
 """The GPU kernels against torch on the same card. `make gpu-check` runs this.
 
-Every call takes 100 float32 steps at a given step size, on arrays that are already on the GPU, and
-is timed from Python until its result is complete. Each pair is first checked at temperature 0.
-Each row is printed as it is measured, and a comparison that fails does not stop the others.
+Unless it is a default draw, a call takes 100 float32 steps at a given step size. Its arrays are
+already on the GPU, and it is timed from Python until its result is complete. Each pair is first
+checked at temperature 0. Each row is printed as it is measured, and a comparison that fails does
+not stop the others.
 """
 
 import argparse
@@ -224,6 +225,27 @@ def many_chains_on_rows(chains=64, rows=200_000, dim=20):
     yield from against(f"{chains} bernoulli chains, {rows:,} rows, d = {dim}", kernel, rivals)
 
 
+def underdamped(report):
+    """The step with momentum beside Algorithm 1's, in each layout."""
+    report.table("100 steps with momentum", "Work", "Algorithm 1, µs", "Underdamped, µs", "Ratio")
+    linear, glm = lmcts_native.sample, lmcts_native.sample_glm
+    for work, call, problem, chains in [
+        ("One chain, d = 1,024", linear, partial(linear_problem, 1024), None),
+        ("10,000 problems, d = 20", linear, partial(linear_problem, 20, 10_000), None),
+        ("4,096 chains on one V, d = 256", linear, partial(linear_problem, 256), 4096),
+        ("Bernoulli, 1,000,000 rows, d = 64", glm, partial(bernoulli_problem, 10**6, 64), None),
+        ("64 bernoulli chains, d = 20", glm, partial(bernoulli_problem, 200_000, 20), 64),
+    ]:
+        *arrays, step_size = problem()
+        calls = {
+            sampler: ours(call, *arrays, step_size=step_size / 2, chains=chains, sampler=sampler)
+            for sampler in ("langevin", "underdamped")
+        }
+        agree(calls["underdamped"], ours(call, *arrays, step_size=step_size, steps=3 * STEPS))
+        plain, ours_taken = timed(calls).values()
+        report.row(work, 1e6 * plain, 1e6 * ours_taken, ours_taken / plain)
+
+
 def cholesky_draw(V, b, temperature=1.0):
     factor = torch.linalg.cholesky_ex(V).L
     whitened = torch.linalg.solve_triangular(factor, b[:, None], upper=False)
@@ -243,6 +265,10 @@ def by_size(report, dims=(8, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192)):
             "GPU": langevin(V, b),
             "GPU, from NumPy": langevin(*on_host, device=DEVICE),
             "CPU": langevin(*on_host),
+            "GPU, default": partial(lmcts_native.sample, V, b, seed=0),
+            "GPU, continued": partial(
+                lmcts_native.sample, V, b, start=lmcts_native.sample(V, b), seed=0
+            ),
             "Cholesky on the GPU": partial(cholesky_draw, V, b),
         }
         if not rows:
@@ -268,6 +294,7 @@ def measure(report):
             traceback.print_exc()
             report.row(work.__name__, "", "", "", "", f"FAILED: {type(error).__name__}")
             sound = False
+    underdamped(report)
     by_size(report)
     return sound
 

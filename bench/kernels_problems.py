@@ -13,16 +13,16 @@ def unit_arms(rng, count, dim):
 
 
 def linear_problem(dim):
-    """V and b after 1,000 rounds, 50 arms, and the default step size."""
+    """V and b after 1,000 rounds, 50 arms, and Algorithm 1's default step size."""
     rng = np.random.default_rng(0)
     played, arms = unit_arms(rng, 1000, dim), unit_arms(rng, 50, dim)
     V = np.eye(dim, dtype=np.float32) + played.T @ played
     b = (played @ arms[0] + rng.standard_normal(1000, dtype=np.float32) / 2) @ played
-    return V, b, arms, sample(V, b, steps=1).step_size
+    return V, b, arms, sample(V, b, sampler="langevin", steps=1).step_size
 
 
 def bernoulli_problem(rows, dim):
-    """X, clicks, 50 arms, and the default step size."""
+    """X, clicks, 50 arms, and Algorithm 1's default step size."""
     rng = np.random.default_rng(0)
     X, arms = unit_arms(rng, rows, dim), unit_arms(rng, 50, dim)
     rewards = (rng.random(rows) < 1 / (1 + np.exp(-X @ arms[0]))).astype(np.float32)

@@ -32,3 +32,23 @@ def dense(array: NDArray[Any], dtype: DTypeLike, item_axes: int) -> NDArray[Any]
     # A number too large for `dtype` becomes infinite, which the kernels refuse.
     with np.errstate(over="ignore"):
         return np.broadcast_to(np.require(distinct, dtype, ["C", "A"]), array.shape)
+
+
+def is_scalar(value: object) -> bool:
+    """Whether an argument that may be a number or an array is not an array."""
+    if isinstance(value, float | int | str) or getattr(value, "ndim", None) == 0:
+        return True
+    return not (hasattr(value, "__len__") or hasattr(value, "__dlpack__"))
+
+
+def step_sizes(value: object, shape: list[int]) -> list[float]:
+    """One for each V, in C order. `shape` is that of V's leading axes."""
+    sizes = numbers("step_size", value)
+    try:
+        listed: list[float] = np.broadcast_to(sizes, shape).ravel().tolist()
+    except ValueError:
+        raise ValueError(
+            f"step_size has shape {sizes.shape}; expected a number, or {tuple(shape)} for one "
+            "with each V"
+        ) from None
+    return listed

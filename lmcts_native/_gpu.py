@@ -8,7 +8,7 @@ from lmcts_native._arrays import numbers
 from lmcts_native._draw import Draw
 from lmcts_native._gpu_arrays import Library, device_of
 
-_OPTIONAL = ("arms", "start", "weights")
+_REQUIRED = ("V", "b", "X", "rewards")
 _MOST_DEVICES = 2**31 - 1
 
 
@@ -30,49 +30,8 @@ def device_count() -> int:
     return int(_extension().device_count()) if built() else 0
 
 
-def sample(
-    V: object,
-    b: object,
-    arms: object,
-    *,
-    start: object,
-    chains: object,
-    steps: object,
-    step_size: object,
-    temperature: object,
-    seed: int,
-    device: str | None,
-) -> Draw:
-    """`lmcts_native.sample`, once it has chosen the GPU."""
-    arrays = {"V": V, "b": b, "arms": arms, "start": start}
-    return _draw("sample", device, arrays, chains, steps, step_size, temperature, seed)
-
-
-def sample_glm(
-    X: object,
-    rewards: object,
-    arms: object,
-    *,
-    family: object,
-    ridge: object,
-    weights: object,
-    batch_size: object,
-    variance_reduction: object,
-    start: object,
-    chains: object,
-    steps: object,
-    step_size: object,
-    temperature: object,
-    seed: int,
-    device: str | None,
-) -> Draw:
-    """`lmcts_native.sample_glm`, once it has chosen the GPU."""
-    arrays = {"X": X, "rewards": rewards, "weights": weights, "arms": arms, "start": start}
-    model = family, ridge, batch_size, variance_reduction
-    return _draw("sample_glm", device, arrays, *model, chains, steps, step_size, temperature, seed)
-
-
-def _draw(sampler: str, device: str | None, arrays: dict[str, Any], *options: object) -> Draw:
+def draw(sampler: str, device: str | None, arrays: dict[str, Any], *options: object) -> Draw:
+    """Call the extension's function of that name, whose arrays come before its options."""
     extension = _extension()
     if extension is None:
         raise RuntimeError(
@@ -85,17 +44,18 @@ def _draw(sampler: str, device: str | None, arrays: dict[str, Any], *options: ob
     for name, array in arrays.items():
         if name in places:
             arrays[name] = libraries[name].capsule(name, array, index)
-        elif array is not None or name not in _OPTIONAL:
+        elif array is not None or name in _REQUIRED:
             arrays[name] = numbers(name, array)
 
     fields = getattr(extension, sampler)(index, not places, *arrays.values(), *options)
     # The first GPU array decides the library of the results.
     library = next(iter(libraries.values()), None)
-    theta, arm, steps, step_size = (
-        library.adopt(field) if library and isinstance(field, extension.Array) else field
-        for field in fields
+    return Draw(
+        *(
+            library.adopt(field) if library and isinstance(field, extension.Array) else field
+            for field in fields
+        )
     )
-    return Draw(theta, arm, steps, step_size)
 
 
 def _choose_device(device: str | None, places: dict[str, int]) -> int:

@@ -8,11 +8,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lmcts_native._draw import Draw
+from lmcts_native._arrays import is_scalar
+from lmcts_native._draw import Draw, unpacked
 from lmcts_native._runtime import kernels
 
 Seed: TypeAlias = "int | np.integer | np.random.Generator | None"
 
+_ON_HOST = {np.ndarray, type(None)}
 _DLPACK_CUDA = (2, 13)  # kDLCUDA and kDLCUDAManaged.
 
 
@@ -21,30 +23,35 @@ def sample(
     b: ArrayLike,
     arms: ArrayLike | None = None,
     *,
-    start: ArrayLike | None = None,
+    sampler: str = "auto",
+    start: ArrayLike | Draw | None = None,
     chains: int | None = None,
     steps: int | None = None,
-    step_size: float | None = None,
+    step_size: ArrayLike | None = None,
     temperature: float = 1.0,
     seed: Seed = None,
     device: str | None = None,
 ) -> Draw:
     """Draw from N(V⁻¹b, temperature · V⁻¹) by Langevin steps, and choose the best arm.
 
-    Each step is θ ← θ − step_size · (Vθ − b) + sqrt(2 · step_size · temperature) · ε. The leading
-    axes of the arrays broadcast, and each element is an independent chain, numbered in C order.
+    The leading axes of the arrays broadcast, and each element is an independent chain, numbered in
+    C order.
 
     Args:
         V: Symmetric and positive definite, of shape (..., d, d). If it is float32 then so are the
             arithmetic and `theta`; otherwise they are float64.
         b: Of shape (..., d).
         arms: The arms' features, of shape (..., n, d).
-        start: Where the chains begin, of shape (..., d). Zeros by default.
-        chains: Adds a first axis of this many chains.
+        sampler: "underdamped" has momentum, and is exact on this target. "langevin" is Algorithm
+            1, θ ← θ − step_size · (Vθ − b) + sqrt(2 · step_size · temperature) · ε, whose draws
+            are too wide unless the step is small. "auto" is "langevin" if `step_size` is given, and
+            otherwise "underdamped".
+        start: The last call's `Draw`, to continue its chains on a V and b that may have changed.
+            Or where the chains begin, of shape (..., d). Zeros by default.
+        chains: Adds a first axis of this many chains, unless a `Draw` brings that axis.
         steps: By default, as many as a chain needs to forget its start.
-        step_size: By default 1/(2·λmax) for each V. That adds a third to the variance in the
-            stiffest direction, and a smaller step adds less.
-        temperature: Scales the covariance. At 0 this is gradient descent.
+        step_size: A number, or one for each V. By default 1/(2·λmax).
+        temperature: Scales the covariance. At 0 the chains descend to the mean.
         seed: An int from 0 to 2⁶⁴ − 1, a NumPy Generator (which is advanced), or None.
         device: "cpu", "cuda" or "cuda:N". By default, where the arrays are.
 
@@ -57,23 +64,20 @@ def sample(
         FloatingPointError: If the step size is unstable. The message names a stable one.
         RuntimeError: If a GPU is asked for and none works.
     """
-    if _wants_gpu(device, V, b, arms, start):
-        from lmcts_native import _gpu
-
-        return _gpu.sample(
-            V,
-            b,
-            arms,
-            start=start,
-            chains=chains,
-            steps=steps,
-            step_size=step_size,
-            temperature=temperature,
-            seed=_resolve(seed),
-            device=device,
+    theta, momentum, memo = unpacked(start)
+    seed = _resolve(seed)
+    # The usual call takes a few microseconds, so it is spared the search for a GPU's arrays.
+    plain = device is None and {type(V), type(b), type(arms), type(theta)} <= _ON_HOST
+    if plain or not _wants_gpu(device, V, b, arms, theta):
+        fields = kernels.sample(
+            V, b, arms, theta, momentum, sampler, memo, chains, steps, step_size, temperature, seed
         )
-    return Draw(
-        *kernels.sample(V, b, arms, start, chains, steps, step_size, temperature, _resolve(seed))
+        return Draw(*fields)
+    from lmcts_native import _gpu
+
+    arrays = {"V": V, "b": b, "arms": arms, "start": theta, "momentum": momentum}
+    return _gpu.draw(
+        "sample", device, arrays, sampler, memo, chains, steps, step_size, temperature, seed
     )
 
 
@@ -83,12 +87,14 @@ def sample_glm(
     arms: ArrayLike | None = None,
     *,
     family: str = "bernoulli",
-    sampler: str = "langevin",
-    ridge: float = 1.0,
+    sampler: str = "auto",
+    ridge: ArrayLike = 1.0,
+    prior_mean: ArrayLike | None = None,
+    offset: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     batch_size: int | None = None,
     variance_reduction: bool = False,
-    start: ArrayLike | None = None,
+    start: ArrayLike | Draw | None = None,
     chains: int | None = None,
     steps: int | None = None,
     step_size: float | None = None,
@@ -98,8 +104,9 @@ def sample_glm(
 ) -> Draw:
     """Draw from a generalised linear model's posterior by Langevin steps, and choose the best arm.
 
-    The target is exp(−L/temperature), where ∇L = Σ wᵢ · (mean(xᵢ·θ) − rᵢ) · xᵢ + ridge · θ. The
-    leading axes of `arms` and `start` broadcast, and the errors are those of `sample`.
+    The target is exp(−L/temperature), where
+    ∇L = Σ wᵢ · (mean(xᵢ·θ + offsetᵢ) − rᵢ) · xᵢ + ridge · (θ − prior_mean). The leading axes of
+    `arms` and `start` broadcast, and the errors are those of `sample`.
 
     Args:
         X: The rows, of shape (rows, d), shared by all chains. With no rows the target is the prior.
@@ -107,23 +114,29 @@ def sample_glm(
         rewards: Of shape (rows,).
         arms: The arms' features, of shape (..., n, d).
         family: "gaussian", "bernoulli" (rewards from 0 to 1) or "poisson" (rewards of 0 or more).
-        sampler: "langevin" is the update of `sample`. "mala" whitens the posterior at its mode and
-            adds the Metropolis step, so its draws are exact and raw units need no care. It finds
-            its own `step_size`, in whitened units, and its own `steps`. It runs on the CPU, without
-            minibatches, for d up to 2,048.
-        ridge: The prior's precision, above 0.
+        sampler: "underdamped" and "langevin" are those of `sample`. "mala" whitens the posterior at
+            its mode and adds the Metropolis step, so its draws are exact and raw units need no
+            care. It runs on the CPU, without minibatches, for d up to 2,048. "auto" is "langevin"
+            if `step_size` is given, and otherwise whichever of the other two suits the problem.
+        ridge: The prior's precision, above 0: a number, or of shape (d,).
+        prior_mean: Of shape (d,). Zeros by default.
+        offset: Added to each row's x·θ, such as the logarithm of a count's exposure. Of shape
+            (rows,).
         weights: Of shape (rows,), each 0 or more. Ones by default.
-        batch_size: Estimate each gradient from this many rows, drawn with replacement (SGLD). That
-            widens the draws unless the step is small. With `rows` or more it is the full gradient.
-        variance_reduction: Use minibatches only for the change since an anchor, where the full
-            gradient is taken every rows/batch_size steps (SVRG-LD).
-        start: Where the chains begin, of shape (..., d). By default zeros, or the mode for poisson.
-            "mala" begins next to the mode, unless both `start` and `steps` are given.
-        chains: Adds a first axis of this many chains.
+        batch_size: Estimate each gradient from this many rows, drawn with replacement. That widens
+            the draws of "langevin" (SGLD). The other samplers keep the widening under 5%, and
+            "auto" uses all rows where that costs less. With `rows` or more it is the full gradient.
+        variance_reduction: For "langevin", use minibatches only for the change since an anchor,
+            where the full gradient is taken every rows/batch_size steps (SVRG-LD). The other
+            samplers always do so, with the mode as the anchor.
+        start: The last call's `Draw`, which spares this one much of its set-up. Or where the chains
+            begin, of shape (..., d). Unless `steps` is given too, only "langevin" begins there, and
+            the others at the mode. Its default start is zeros, or the mode for poisson.
+        chains: As for `sample`.
         steps: By default, as many as a chain needs to forget its start.
-        step_size: For "langevin", by default 1/(2·λmax), with λmax the loss's largest curvature,
-            which for poisson is taken at the mode. It is less where that would be unstable: for
-            very small minibatches, and for poisson with very few counts.
+        step_size: For "langevin", by default 1/(2·λmax), with λmax the loss's largest curvature.
+            "underdamped" allows for steeper places than the mode. That of "mala" is in whitened
+            units.
         temperature: As for `sample`.
         seed: As for `sample`. It also fixes the minibatches.
         device: As for `sample`.
@@ -131,36 +144,32 @@ def sample_glm(
     Returns:
         The chains' last values, their arms and the schedule used.
     """
-    mala = _is_mala(sampler)
-    if _wants_gpu(device, X, rewards, arms, weights, start):
-        if mala:
-            found = "an array is on a GPU" if device is None else f"device is {device!r}"
-            raise ValueError(
-                f"sampler is 'mala' but {found}; expected the CPU and arrays in host memory, "
-                "or sampler='langevin'"
-            )
-        from lmcts_native import _gpu
-
-        return _gpu.sample_glm(
-            X,
-            rewards,
-            arms,
-            family=family,
-            ridge=ridge,
-            weights=weights,
-            batch_size=batch_size,
-            variance_reduction=variance_reduction,
-            start=start,
-            chains=chains,
-            steps=steps,
-            step_size=step_size,
-            temperature=temperature,
-            seed=_resolve(seed),
-            device=device,
+    theta, momentum, memo = unpacked(start)
+    common_ridge, ridges = (ridge, None) if is_scalar(ridge) else (1.0, ridge)
+    arrays = {
+        "X": X,
+        "rewards": rewards,
+        "weights": weights,
+        "offset": offset,
+        "ridge": ridges,
+        "prior_mean": prior_mean,
+        "arms": arms,
+        "start": theta,
+        "momentum": momentum,
+    }
+    model = (family, common_ridge, batch_size, variance_reduction)
+    run = (sampler, memo, chains, steps, step_size, temperature, _resolve(seed))
+    if not _wants_gpu(device, *arrays.values()):
+        return Draw(*kernels.sample_glm(*arrays.values(), *model, *run))
+    if isinstance(sampler, str) and sampler == "mala":
+        found = "an array is on a GPU" if device is None else f"device is {device!r}"
+        raise ValueError(
+            f"sampler is 'mala' but {found}; expected the CPU and arrays in host memory, "
+            "or another sampler"
         )
-    model = (family, ridge, weights, batch_size, variance_reduction)
-    run = (start, chains, steps, step_size, temperature, _resolve(seed))
-    return Draw(*kernels.sample_glm(mala, X, rewards, arms, *model, *run))
+    from lmcts_native import _gpu
+
+    return _gpu.draw("sample_glm", device, arrays, *model, *run)
 
 
 def sample_cholesky(
@@ -209,17 +218,10 @@ def _resolve(seed: object) -> int:
     return seed
 
 
-def _is_mala(sampler: object) -> bool:
-    if not isinstance(sampler, str) or sampler not in ("langevin", "mala"):
-        error = ValueError if isinstance(sampler, str) else TypeError
-        raise error(f"sampler is {sampler!r}; expected 'langevin' or 'mala'")
-    return sampler == "mala"
-
-
 def _wants_gpu(device: object, *arrays: object) -> bool:
     on_gpu = False
     for array in arrays:
-        if array is not None and type(array) is not np.ndarray:
+        if type(array) not in _ON_HOST:
             locate = getattr(array, "__dlpack_device__", None)
             on_gpu |= locate is not None and locate()[0] in _DLPACK_CUDA
     if device is None:

@@ -1,10 +1,11 @@
 // The samplers' arguments that are not arrays, checked alike for the CPU and the GPU.
 #pragma once
 
-#include <pybind11/pybind11.h>
+#include <pybind11/numpy.h>
 
 #include <string>
 
+#include "common/checksum.hpp"
 #include "common/shapes.hpp"
 
 namespace lmcts {
@@ -46,16 +47,109 @@ inline double read_number(const char* name, py::handle value, bool may_be_zero =
   return number;
 }
 
-inline Options read_options(py::handle chains, py::handle steps, py::handle step_size,
-                            py::handle temperature, std::uint64_t seed) {
+inline py::object arrays_module() { return py::module_::import("lmcts_native._arrays"); }
+
+inline Sampler read_sampler(py::handle value, bool for_glm) {
+  const char* const expected = for_glm ? "'auto', 'langevin', 'underdamped' or 'mala'"
+                                       : "'auto', 'langevin' or 'underdamped'";
+  if (!py::isinstance<py::str>(value)) refuse_type("sampler", value, expected);
+  const auto is = [&](const char* name) {
+    return PyUnicode_CompareWithASCIIString(value.ptr(), name) == 0;
+  };
+  if (is("auto")) return Sampler::kAuto;
+  if (is("langevin")) return Sampler::kLangevin;
+  if (is("underdamped")) return Sampler::kUnderdamped;
+  if (!(for_glm && is("mala"))) refuse(found("sampler", value), expected);
+  return Sampler::kMala;
+}
+
+// The arguments that `sample` and `sample_glm` share, beyond their arrays. `memo` is None unless
+// the start is a Draw. `sample_cholesky` has a null `sampler`.
+struct RunArguments {
+  py::handle sampler, memo, chains, steps, step_size, temperature;
+  std::uint64_t seed;
+};
+
+// `matrices` is the shape of V's leading axes, for each of which a step size may be given.
+inline Options read_options(const RunArguments& run, bool for_glm, const Shape& matrices = {}) {
   Options options;
-  if (!chains.is_none()) options.chains = read_count("chains", chains, kMaxElements);
-  if (!steps.is_none()) options.steps = read_count("steps", steps, kMaxSteps);
-  if (!step_size.is_none()) options.step_size = read_number("step_size", step_size);
-  options.temperature = read_number("temperature", temperature, true);
-  options.seed = seed;
+  if (run.sampler) options.sampler = read_sampler(run.sampler, for_glm);
+  options.continues = !run.memo.is_none();
+  if (!run.chains.is_none()) options.chains = read_count("chains", run.chains, kMaxElements);
+  if (!run.steps.is_none()) options.steps = read_count("steps", run.steps, kMaxSteps);
+  options.temperature = read_number("temperature", run.temperature, true);
+  options.seed = run.seed;
+  if (run.step_size.is_none()) return options;
+
+  if (matrices.axes > 0 && !PyFloat_Check(run.step_size.ptr()) &&
+      !arrays_module().attr("is_scalar")(run.step_size).cast<bool>()) {
+    py::list shape;
+    for (int axis = 0; axis < matrices.axes; ++axis) shape.append(matrices.extent[axis]);
+    for (const py::handle each : arrays_module().attr("step_sizes")(run.step_size, shape)) {
+      options.step_sizes.push_back(read_number("step_size", each));
+    }
+  } else {
+    options.step_size = read_number("step_size", run.step_size);
+  }
+  if (options.sampler != Sampler::kAuto) return options;
+  const auto given_back = [&](double each) {
+    return has_checksum(each, options.steps.value_or(0));
+  };
+  if (options.steps && (options.step_size ? given_back(*options.step_size)
+                                          : std::ranges::all_of(options.step_sizes, given_back))) {
+    options.step_size.reset();
+    options.step_sizes.clear();
+  } else {
+    options.sampler = Sampler::kLangevin;
+  }
   return options;
 }
+
+// The step size as a Draw reports it.
+inline double reported(double step_size, Index steps, const Options& options) {
+  return options.sampler == Sampler::kAuto ? with_checksum(step_size, steps) : step_size;
+}
+
+// One for each V as the caller gave it, also where its axes were broadcast. They stay in host
+// memory, since JAX would narrow them to float32.
+inline py::object reported(const View& V, const std::vector<double>& distinct, Index steps,
+                           const Options& options) {
+  if (options.step_size || V.leading_axes() == 0)
+    return py::float_(reported(distinct[0], steps, options));
+  const Shape shape = V.leading_shape();
+  const Batched<double> items = detail::batched<double>(V, shape);
+  py::array_t<double> all(std::vector<py::ssize_t>(shape.extent, shape.extent + shape.axes));
+  double* const out = all.mutable_data();
+  for (Index i = 0; i < shape.size(); ++i)
+    out[i] = reported(distinct[items.item_of(i)], steps, options);
+  return all;
+}
+
+// The memos that a call takes and leaves. Algorithm 1 has none.
+class Memos {
+ public:
+  Memos(Sampler sampler, py::handle given) : wanted_(sampler != Sampler::kLangevin) {
+    if (wanted_ && !given.is_none())
+      kept_ = Memo::from_bytes(std::string_view(given.cast<py::bytes>()));
+  }
+
+  template <class T>
+  void lend_to(Chains<T>& chains) {
+    if (!wanted_) return;
+    chains.kept = &kept_;
+    chains.memo = &left_;
+  }
+
+  py::bytes left() const {
+    py::bytes bytes(nullptr, left_.byte_count());
+    left_.to_bytes(PyBytes_AS_STRING(bytes.ptr()));
+    return bytes;
+  }
+
+ private:
+  bool wanted_;
+  Memo kept_, left_;
+};
 
 inline GlmOptions read_glm_options(py::handle family, py::handle ridge, py::handle batch_size,
                                    py::handle variance_reduction) {
@@ -75,7 +169,5 @@ inline GlmOptions read_glm_options(py::handle family, py::handle ridge, py::hand
   }
   return options;
 }
-
-inline py::object arrays_module() { return py::module_::import("lmcts_native._arrays"); }
 
 }  // namespace lmcts

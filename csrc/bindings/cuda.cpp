@@ -26,16 +26,22 @@ Poll signal_poll() {
   };
 }
 
-// What is the same for both samplers: the inputs go to the device, and `theta` and `arm` come out.
+// What is the same for both samplers: the inputs go to the device, and the chains' state and `arm`
+// come out.
 template <class T>
 class Exchange {
  public:
   Exchange(std::span<Input> inputs, const Shape& shape, const View& matrix, const View& arms,
-           Place place)
-      : inputs_(inputs), place_(place), theta_(shape, matrix.shape.from_end(1), place.for_host) {
+           Place place, Sampler sampler, py::handle memo)
+      : inputs_(inputs),
+        place_(place),
+        theta_(shape, matrix.shape.from_end(1), place.for_host),
+        memos_(sampler, memo) {
     for (Input& input : inputs) input.make_dense<T>();
     one_chain_ = shape.axes == 0;
     if (arms) arm_.emplace(shape, 0, place.for_host || one_chain_);
+    if (sampler != Sampler::kLangevin)
+      momentum_.emplace(shape, matrix.shape.from_end(1), place.for_host);
   }
 
   // Calls sample(device, bind()), once the views are of device memory.
@@ -45,10 +51,13 @@ class Exchange {
       Device device(place_.device);
       for (Input& input : inputs_) input.place<T>(device);
       auto request = bind();
+      memos_.lend_to(request.chains);
       request.chains.theta = theta_.open(device);
+      if (momentum_) request.chains.momentum = momentum_->open(device);
       if (arm_) request.chains.arm = arm_->open(device);
       const auto schedule = sample(device, request);
       theta_.close(device);
+      if (momentum_) momentum_->close(device);
       if (arm_) arm_->close(device);
       return schedule;
     });
@@ -56,9 +65,11 @@ class Exchange {
 
   // The fields of a Draw.
   py::tuple fields(Index steps, const py::object& step_size) const {
-    const py::object arm = arm_ ? arm_->value() : py::none();
-    return py::make_tuple(theta_.value(), arm_ && one_chain_ ? arm.attr("item")() : arm, steps,
-                          step_size);
+    py::object arm = arm_ ? arm_->value() : py::none();
+    if (arm_ && one_chain_) arm = arm.attr("item")();
+    if (!momentum_) return py::make_tuple(theta_.value(), arm, steps, step_size);
+    return py::make_tuple(theta_.value(), arm, steps, step_size, py::none(), momentum_->value(),
+                          memos_.left());
   }
 
  private:
@@ -66,65 +77,60 @@ class Exchange {
   Place place_;
   bool one_chain_;
   Output<T> theta_;
+  Memos memos_;
+  std::optional<Output<T>> momentum_;
   std::optional<Output<std::int64_t>> arm_;
 };
 
 py::tuple linear(Place place, py::handle V, py::handle b, py::handle arms, py::handle start,
-                 const Options& options) {
+                 py::handle momentum, const RunArguments& given) {
   LinearViews views;
   Input inputs[] = {{"V", V, 2, views.V},
                     {"b", b, 1, views.b},
                     {"arms", arms, 2, views.arms},
-                    {"start", start, 1, views.start}};
+                    {"start", start, 1, views.start},
+                    {"start", momentum, 1, views.momentum}};
+  const Options options = read_options(given, false, views.V.leading_shape());
   const Shape shape = linear_shape(views, options);
-  Shape matrices = views.V.shape;
-  matrices.axes = views.V.leading_axes();
 
   const auto in_type = [&]<class T>(T) {
-    Exchange<T> exchange(inputs, shape, views.V, views.arms, place);
-    std::optional<Output<double>> each;
-    if (!options.step_size && matrices.axes > 0) each.emplace(matrices, 0, place.for_host);
-    const Schedule schedule =
-        exchange.run([&] { return linear_request<T>(views, shape, options); },
-                     [&](Device& device, LinearRequest<T>& request) {
-                       std::vector<double> distinct(request.V.count);
-                       request.step_sizes = distinct.data();
-                       const Index steps = sample(device, request, signal_poll());
-                       if (each) {
-                         // One for each V as the caller gave it, also where its axes were
-                         // broadcast.
-                         const Batched<T> items = lmcts::detail::batched<T>(views.V, matrices);
-                         std::vector<double> all(matrices.size());
-                         for (std::size_t i = 0; i < all.size(); ++i)
-                           all[i] = distinct[items.item_of(i)];
-                         device.upload(each->open(device), all.data(), all.size());
-                         device.wait();
-                         each->close(device);
-                       }
-                       return Schedule{steps, distinct[0]};
-                     });
-    return exchange.fields(schedule.steps, each ? each->value() : py::float_(schedule.step_size));
+    Exchange<T> exchange(inputs, shape, views.V, views.arms, place, options.sampler, given.memo);
+    std::vector<double> step_sizes;
+    const Index steps = exchange.run([&] { return linear_request<T>(views, shape, options); },
+                                     [&](Device& device, LinearRequest<T>& request) {
+                                       step_sizes = distinct_step_sizes(views.V, options);
+                                       request.step_sizes = step_sizes.data();
+                                       return sample(device, request, signal_poll());
+                                     });
+    return exchange.fields(steps, reported(views.V, step_sizes, steps, options));
   };
   return inputs[0].is_float32() ? in_type(float{}) : in_type(double{});
 }
 
-py::tuple glm(Place place, py::handle X, py::handle rewards, py::handle weights, py::handle arms,
-              py::handle start, const Options& options, const GlmOptions& model) {
+py::tuple glm(Place place, py::handle X, py::handle rewards, py::handle weights, py::handle offset,
+              py::handle ridges, py::handle prior_mean, py::handle arms, py::handle start,
+              py::handle momentum, const GlmOptions& model, const RunArguments& given) {
+  const Options options = read_options(given, true);
   GlmViews views;
   Input inputs[] = {{"X", X, 2, views.X},
                     {"rewards", rewards, 1, views.rewards},
                     {"weights", weights, 1, views.weights},
+                    {"offset", offset, 1, views.offset},
+                    {"ridge", ridges, 1, views.ridge},
+                    {"prior_mean", prior_mean, 1, views.prior_mean},
                     {"arms", arms, 2, views.arms},
-                    {"start", start, 1, views.start}};
+                    {"start", start, 1, views.start},
+                    {"start", momentum, 1, views.momentum}};
   const Shape shape = glm_shape(views, options);
   const auto in_type = [&]<class T>(T) {
-    Exchange<T> exchange(inputs, shape, views.X, views.arms, place);
+    Exchange<T> exchange(inputs, shape, views.X, views.arms, place, options.sampler, given.memo);
     const Schedule schedule =
         exchange.run([&] { return glm_request<T>(views, shape, options, model); },
                      [](Device& device, GlmRequest<T>& request) {
                        return sample_glm(device, request, signal_poll());
                      });
-    return exchange.fields(schedule.steps, py::float_(schedule.step_size));
+    return exchange.fields(schedule.steps,
+                           py::float_(reported(schedule.step_size, schedule.steps, options)));
   };
   return inputs[0].is_float32() ? in_type(float{}) : in_type(double{});
 }
@@ -155,18 +161,19 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
   module.def("device_count", [] { return without_gil(device_count); });
   module.def("current_device", [] { return without_gil(current_device); });
   module.def("sample", [](int device, bool for_host, handle V, handle b, handle arms, handle start,
-                          handle chains, handle steps, handle step_size, handle temperature,
-                          std::uint64_t seed) {
-    return linear({device, for_host}, V, b, arms, start,
-                  read_options(chains, steps, step_size, temperature, seed));
+                          handle momentum, handle sampler, handle memo, handle chains, handle steps,
+                          handle step_size, handle temperature, std::uint64_t seed) {
+    return linear({device, for_host}, V, b, arms, start, momentum,
+                  {sampler, memo, chains, steps, step_size, temperature, seed});
   });
   module.def(
-      "sample_glm",
-      [](int device, bool for_host, handle X, handle rewards, handle weights, handle arms,
-         handle start, handle family, handle ridge, handle batch_size, handle variance_reduction,
-         handle chains, handle steps, handle step_size, handle temperature, std::uint64_t seed) {
-        return glm({device, for_host}, X, rewards, weights, arms, start,
-                   read_options(chains, steps, step_size, temperature, seed),
-                   read_glm_options(family, ridge, batch_size, variance_reduction));
+      "sample_glm", [](int device, bool for_host, handle X, handle rewards, handle weights,
+                       handle offset, handle ridges, handle prior_mean, handle arms, handle start,
+                       handle momentum, handle family, handle ridge, handle batch_size,
+                       handle variance_reduction, handle sampler, handle memo, handle chains,
+                       handle steps, handle step_size, handle temperature, std::uint64_t seed) {
+        return glm({device, for_host}, X, rewards, weights, offset, ridges, prior_mean, arms, start,
+                   momentum, read_glm_options(family, ridge, batch_size, variance_reduction),
+                   {sampler, memo, chains, steps, step_size, temperature, seed});
       });
 }

@@ -65,11 +65,17 @@ py::array_t<T> new_array(const Shape& shape, Index last = 0) {
 template <class T>
 class Results {
  public:
-  Results(const Shape& shape, Chains<T>& chains)
-      : theta_(new_array<T>(shape, chains.dim)), has_arms_(chains.arms.data) {
+  Results(const Shape& shape, py::handle memo, Chains<T>& chains)
+      : theta_(new_array<T>(shape, chains.dim)), memos_(chains.sampler, memo), chains_(chains) {
+    memos_.lend_to(chains);
     chains.theta = theta_.mutable_data();
+    if (chains.underdamped()) {
+      auto momentum = new_array<T>(shape, chains.dim);
+      chains.momentum = momentum.mutable_data();
+      momentum_ = std::move(momentum);
+    }
     chains.arm = &only_arm_;
-    if (!has_arms_ || shape.axes == 0) return;
+    if (!chains.arms.data || shape.axes == 0) return;
     auto arms = new_array<std::int64_t>(shape);
     chains.arm = arms.mutable_data();
     arms_ = std::move(arms);
@@ -78,74 +84,70 @@ class Results {
   // The fields of a Draw.
   py::tuple with(Index steps, const py::object& step_size,
                  std::optional<double> acceptance = {}) const {
-    const py::object arm = arms_ ? arms_ : has_arms_ ? py::object(py::int_(only_arm_)) : py::none();
-    if (acceptance) return py::make_tuple(theta_, arm, steps, step_size, *acceptance);
-    return py::make_tuple(theta_, arm, steps, step_size);
+    py::object arm = arms_ ? arms_ : py::none();
+    if (!arms_ && chains_.arms.data) arm = py::int_(only_arm_);
+    if (!chains_.memo) return py::make_tuple(theta_, arm, steps, step_size);
+    const py::object accepted = acceptance ? py::object(py::float_(*acceptance)) : py::none();
+    return py::make_tuple(theta_, arm, steps, step_size, accepted, momentum_, memos_.left());
   }
 
  private:
   py::array_t<T> theta_;
-  bool has_arms_;
-  py::object arms_;
+  Memos memos_;
+  const Chains<T>& chains_;
+  py::object arms_, momentum_ = py::none();
   std::int64_t only_arm_ = 0;
 };
 
-// One step size for each V as the caller gave it, also where its axes were broadcast.
-py::object spread_over(const View& V, const std::vector<double>& step_sizes) {
-  Shape shape = V.shape;
-  shape.axes = V.leading_axes();
-  auto result = new_array<double>(shape);
-  const Batched<double> items = detail::batched<double>(V, shape);
-  double* const out = result.mutable_data();
-  for (Index i = 0; i < shape.size(); ++i) out[i] = step_sizes[items.item_of(i)];
-  return result;
-}
-
 py::tuple linear(bool exact, py::handle V, py::handle b, py::handle arms, py::handle start,
-                 const Options& options) {
+                 py::handle momentum, const RunArguments& given) {
   LinearViews views;
   Argument arguments[] = {{"V", V, 2, Argument::kRequired, views.V},
                           {"b", b, 1, Argument::kRequired, views.b},
                           {"arms", arms, 2, Argument::kOptional, views.arms},
-                          {"start", start, 1, Argument::kOptional, views.start}};
+                          {"start", start, 1, Argument::kOptional, views.start},
+                          {"start", momentum, 1, Argument::kOptional, views.momentum}};
+  const Options options = read_options(given, false, views.V.leading_shape());
   const Shape shape = linear_shape(views, options);
   const auto run = [&]<class T>(T) {
     for (Argument& argument : arguments) argument.make_dense<T>();
     LinearRequest<T> request = linear_request<T>(views, shape, options);
-    Results<T> results(shape, request.chains);
+    Results<T> results(shape, given.memo, request.chains);
     if (exact) {
       without_gil([&] { sample_cholesky(request); });
       return results.with(0, py::float_(0.0));
     }
-    std::vector<double> step_sizes(request.V.count);
+    std::vector<double> step_sizes = distinct_step_sizes(views.V, options);
     request.step_sizes = step_sizes.data();
     const Index steps = without_gil([&] { return sample(request); });
-    const bool one = options.step_size || views.V.leading_axes() == 0;
-    return results.with(steps, one ? py::float_(step_sizes[0]) : spread_over(views.V, step_sizes));
+    return results.with(steps, reported(views.V, step_sizes, steps, options));
   };
   return arguments[0].is_float32() ? run(float{}) : run(double{});
 }
 
-py::tuple glm(bool mala, py::handle X, py::handle rewards, py::handle weights, py::handle arms,
-              py::handle start, const Options& options, const GlmOptions& model) {
+py::tuple glm(py::handle X, py::handle rewards, py::handle weights, py::handle offset,
+              py::handle ridges, py::handle prior_mean, py::handle arms, py::handle start,
+              py::handle momentum, const GlmOptions& model, const RunArguments& given) {
+  const Options options = read_options(given, true);
   GlmViews views;
   Argument arguments[] = {{"X", X, 2, Argument::kRequired, views.X},
                           {"rewards", rewards, 1, Argument::kRequired, views.rewards},
                           {"weights", weights, 1, Argument::kOptional, views.weights},
+                          {"offset", offset, 1, Argument::kOptional, views.offset},
+                          {"ridge", ridges, 1, Argument::kOptional, views.ridge},
+                          {"prior_mean", prior_mean, 1, Argument::kOptional, views.prior_mean},
                           {"arms", arms, 2, Argument::kOptional, views.arms},
-                          {"start", start, 1, Argument::kOptional, views.start}};
+                          {"start", start, 1, Argument::kOptional, views.start},
+                          {"start", momentum, 1, Argument::kOptional, views.momentum}};
   const Shape shape = glm_shape(views, options);
-  if (mala) check_mala_shape(views.X, model);
+  if (options.sampler == Sampler::kMala) check_mala_shape(views.X, model);
   const auto run = [&]<class T>(T) {
     for (Argument& argument : arguments) argument.make_dense<T>();
     GlmRequest<T> request = glm_request<T>(views, shape, options, model);
-    Results<T> results(shape, request.chains);
-    if (mala) {
-      const auto [schedule, acceptance] = without_gil([&] { return sample_mala(request); });
-      return results.with(schedule.steps, py::float_(schedule.step_size), acceptance);
-    }
-    const Schedule schedule = without_gil([&] { return sample_glm(request); });
-    return results.with(schedule.steps, py::float_(schedule.step_size));
+    Results<T> results(shape, given.memo, request.chains);
+    const auto [schedule, acceptance] = without_gil([&] { return sample_glm(request); });
+    const py::float_ step_size(reported(schedule.step_size, schedule.steps, options));
+    return results.with(schedule.steps, step_size, acceptance);
   };
   return arguments[0].is_float32() ? run(float{}) : run(double{});
 }
@@ -168,24 +170,28 @@ void define(py::module_& module) {
   translate_divergence();
   set_interrupt_check(check_signals);
 
-  module.def("sample", [](handle V, handle b, handle arms, handle start, handle chains,
-                          handle steps, handle step_size, handle temperature, std::uint64_t seed) {
-    return linear(false, V, b, arms, start,
-                  read_options(chains, steps, step_size, temperature, seed));
+  module.def("sample", [](handle V, handle b, handle arms, handle start, handle momentum,
+                          handle sampler, handle memo, handle chains, handle steps,
+                          handle step_size, handle temperature, std::uint64_t seed) {
+    return linear(false, V, b, arms, start, momentum,
+                  {sampler, memo, chains, steps, step_size, temperature, seed});
   });
   module.def("sample_cholesky", [](handle V, handle b, handle arms, handle chains,
                                    handle temperature, std::uint64_t seed) {
     const py::none none;
-    return linear(true, V, b, arms, none, read_options(chains, none, none, temperature, seed));
+    return linear(true, V, b, arms, none, none,
+                  {handle(), none, chains, none, none, temperature, seed});
   });
-  module.def("sample_glm", [](bool mala, handle X, handle rewards, handle arms, handle family,
-                              handle ridge, handle weights, handle batch_size,
-                              handle variance_reduction, handle start, handle chains, handle steps,
-                              handle step_size, handle temperature, std::uint64_t seed) {
-    return glm(mala, X, rewards, weights, arms, start,
-               read_options(chains, steps, step_size, temperature, seed),
-               read_glm_options(family, ridge, batch_size, variance_reduction));
-  });
+  module.def(
+      "sample_glm",
+      [](handle X, handle rewards, handle weights, handle offset, handle ridges, handle prior_mean,
+         handle arms, handle start, handle momentum, handle family, handle ridge, handle batch_size,
+         handle variance_reduction, handle sampler, handle memo, handle chains, handle steps,
+         handle step_size, handle temperature, std::uint64_t seed) {
+        return glm(X, rewards, weights, offset, ridges, prior_mean, arms, start, momentum,
+                   read_glm_options(family, ridge, batch_size, variance_reduction),
+                   {sampler, memo, chains, steps, step_size, temperature, seed});
+      });
   module.def("noise", &noise);
   module.def("perceptron_steps", &perceptron::steps_for_python);
   module.def("thread_count", &thread_count);

@@ -12,6 +12,11 @@ struct Divergence : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A sound problem that one sampler cannot draw from. Another may be able to.
+struct OutOfReach : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
 inline std::string show(double value) {
   char text[32];
   std::snprintf(text, sizeof text, "%.6g", value);

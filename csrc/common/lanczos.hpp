@@ -13,7 +13,8 @@ struct LanczosRow {
   double alpha, beta;
 };
 
-inline constexpr int kMostLanczosRows = 4096;  // Ample for any chain that has default steps.
+// Ample for any chain that has default steps: of Algorithm 1, and of any sampler.
+inline constexpr int kMostLangevinRows = 4096, kMostRows = 1 << 19;
 
 // The first vector, before it is scaled to length 1. It is fixed, so that the defaults do not
 // depend on the seed, and it is scrambled, so that no ordinary matrix is aligned with it.
@@ -46,7 +47,9 @@ double length(const T* x, Index count) {
 template <class T, class Multiply>
 class Lanczos {
  public:
-  Lanczos(Index dim, Multiply multiply) : dim_(dim), multiply_(std::move(multiply)) {}
+  // A `start` replaces the scrambled first vector, and must last until the first row.
+  Lanczos(Index dim, Multiply multiply, int most_rows, const T* start = nullptr)
+      : dim_(dim), multiply_(std::move(multiply)), most_rows_(most_rows), start_(start) {}
 
   int size() const { return static_cast<int>(rows_.size()); }
   const LanczosRow* data() const { return rows_.data(); }
@@ -55,7 +58,7 @@ class Lanczos {
     if (rows_.empty()) {
       rows_.reserve(32);
       vectors_.resize(3 * dim_);
-      for (Index i = 0; i < dim_; ++i) vectors_[dim_ + i] = lanczos_start(i);
+      for (Index i = 0; i < dim_; ++i) vectors_[dim_ + i] = start_ ? start_[i] : lanczos_start(i);
     }
     T* const previous = &vectors_[size() % 3 * dim_];
     T* const current = &vectors_[(size() + 1) % 3 * dim_];
@@ -67,12 +70,14 @@ class Lanczos {
     const double alpha = inner_product(current, next, dim_);
     for (Index i = 0; i < dim_; ++i) next[i] -= T(alpha) * current[i] + T(beta) * previous[i];
     rows_.push_back({alpha, length(next, dim_)});
-    return size() < kMostLanczosRows;
+    return size() < most_rows_;
   }
 
  private:
   Index dim_;
   Multiply multiply_;
+  int most_rows_;
+  const T* start_;
   std::vector<T> vectors_;
   std::vector<LanczosRow> rows_;
 };

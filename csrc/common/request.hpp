@@ -6,6 +6,7 @@
 
 #include "common/family.hpp"
 #include "common/lanes.hpp"
+#include "common/memo.hpp"
 
 namespace lmcts {
 
@@ -48,7 +49,10 @@ struct Batched {
   LMCTS_SHARED const T* of(Index chain) const { return item(item_of(chain)); }
 };
 
-// What the three samplers have in common.
+// kAuto is free to choose. A request with a step size never has it.
+enum class Sampler { kAuto, kLangevin, kUnderdamped, kMala };
+
+// What all samplers have in common.
 template <class T>
 struct Chains {
   Index count = 1, dim = 0, arm_count = 0;
@@ -61,6 +65,16 @@ struct Chains {
 
   T* theta = nullptr;           // Out: (count, dim).
   std::int64_t* arm = nullptr;  // Out: (count), if there are arms.
+
+  Sampler sampler = Sampler::kLangevin;
+  // Whether `start` is a Draw's. It may then bring its momentum, (count, dim), and its memo.
+  bool continues = false;
+  const T* start_momentum = nullptr;
+  const Memo* kept = nullptr;
+  T* momentum = nullptr;  // Out: (count, dim), if the chains are underdamped.
+  Memo* memo = nullptr;   // Out, if wanted. It is in host memory, as `kept` is.
+
+  bool underdamped() const { return sampler == Sampler::kAuto || sampler == Sampler::kUnderdamped; }
 };
 
 template <class T>
@@ -68,7 +82,9 @@ struct LinearRequest {
   Chains<T> chains;
   Batched<T> V;                  // Items of (dim, dim).
   Batched<T> b;                  // Items of (dim).
-  double* step_sizes = nullptr;  // Out: (V.count).
+  double* step_sizes = nullptr;  // Out: (V.count), in host memory.
+  // Whether `step_sizes` also comes in, with one for each V in place of the chains' own.
+  bool has_step_sizes = false;
 };
 
 template <class T>
@@ -86,12 +102,16 @@ struct GlmRequest {
   // SVRG-LD: each chain's anchor moves to its θ, and the full gradient is taken there, before every
   // step whose number (from 0) is a multiple of ceil(rows / batch_size).
   bool variance_reduction = false;
+  const T* ridges = nullptr;      // (dim), or null for `ridge` in every coordinate.
+  const T* prior_mean = nullptr;  // (dim), or null for zeros.
+  const T* offset = nullptr;      // (rows), added to the rows' predictors, or null for zeros.
 };
 
 // What a call used.
 struct Schedule {
   Index steps = 0;
   double step_size = 0;
+  double low = 0;  // The lowest curvature that an underdamped chain is tuned for.
 };
 
 }  // namespace lmcts

@@ -1,4 +1,5 @@
-// The defaults for `step_size` and `steps`, and the rules on divergence, for both devices.
+// Algorithm 1's defaults for `step_size` and `steps`, and the rules on divergence, for both
+// devices.
 //
 // The schedule never depends on `start`, so chains that differ only there see the same noise.
 #pragma once
@@ -44,7 +45,7 @@ LMCTS_SHARED Index steps_to_forget(double step_size, double smallest, double lar
 }
 
 [[noreturn]] inline void refuse_slow_chain(double step_size, double smallest_curvature) {
-  throw std::invalid_argument(
+  throw OutOfReach(
       "steps is None, but the chain needs over 100,000 steps to forget its start (step_size is " +
       show(step_size) + " and the smallest curvature about " +
       show(std::max(0.0, smallest_curvature)) +
@@ -53,7 +54,7 @@ LMCTS_SHARED Index steps_to_forget(double step_size, double smallest, double lar
 
 // The schedule for one V, or what stands in its way.
 struct LinearPlan {
-  enum Fault { kNone, kOverflow, kIndefinite, kUnstable, kSlow };
+  enum Fault { kNone, kOverflow, kIndefinite, kUnstable, kSlow, kUnresolved };
   Fault fault = kNone;
   Schedule schedule;    // After kUnstable, its step size is a stable one.
   double smallest = 0;  // The smallest curvature, if it was needed.
@@ -88,18 +89,28 @@ Schedule given_schedule(const Chains<T>& chains) {
   return {chains.steps.value_or(0), chains.step_size.value_or(0)};
 }
 
+template <class T>
+Schedule given_schedule(const LinearRequest<T>& request, Index item) {
+  Schedule given = given_schedule(request.chains);
+  if (request.has_step_sizes) given.step_size = request.step_sizes[item];
+  return given;
+}
+
 // The plan's schedule, or the error for its fault.
 template <class T>
-Schedule accept(const LinearPlan& plan, const Chains<T>& chains) {
+Schedule accept(const LinearPlan& plan, Schedule given) {
   switch (plan.fault) {
     case LinearPlan::kOverflow:
       refuse_overflow<T>("the largest eigenvalue of V");
     case LinearPlan::kIndefinite:
       refuse_indefinite();
     case LinearPlan::kUnstable:
-      diverge(*chains.step_size, plan.schedule.step_size);
+      diverge(given.step_size, plan.schedule.step_size);
     case LinearPlan::kSlow:
       refuse_slow_chain(plan.schedule.step_size, plan.smallest);
+    case LinearPlan::kUnresolved:
+      refuse(std::string("the smallest eigenvalue of V is lost in the rounding of ") + kTypeName<T>,
+             "a V in float64, or scaled features");
     default:
       return plan.schedule;
   }

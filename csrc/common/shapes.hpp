@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <string>
+#include <vector>
 
 #include "common/errors.hpp"
 #include "common/request.hpp"
@@ -67,6 +68,19 @@ struct View {
     return shape.extent[axis] == 1 || (axis < leading_axes() && stride[axis] == 0);
   }
 
+  Shape leading_shape() const {
+    Shape leading = shape;
+    leading.axes = std::max(0, leading_axes());
+    return leading;
+  }
+
+  bool broadcast() const {
+    for (int axis = 0; axis < leading_axes(); ++axis) {
+      if (stride[axis] == 0 && shape.extent[axis] > 1) return true;
+    }
+    return false;
+  }
+
   // Whether it is in C order, leaving aside leading axes that repeat one item.
   bool dense() const {
     Index packed = 1;
@@ -85,6 +99,10 @@ struct Options {
   std::optional<double> step_size;
   double temperature = 1;
   std::uint64_t seed = 0;
+  Sampler sampler = Sampler::kLangevin;
+  bool continues = false;  // Whether `start` is a Draw's.
+  // In place of `step_size`: one for each V as the caller gave it, in C order.
+  std::vector<double> step_sizes;
 };
 
 struct GlmOptions {
@@ -95,11 +113,11 @@ struct GlmOptions {
 };
 
 struct LinearViews {
-  View V, b, arms, start;  // With 2, 1, 2 and 1 item axes.
+  View V, b, arms, start, momentum;  // V and arms have 2 item axes, and the others 1.
 };
 
 struct GlmViews {
-  View X, rewards, weights, arms, start;  // With 2, 1, 1, 2 and 1 item axes.
+  View X, rewards, weights, offset, ridge, prior_mean, arms, start, momentum;  // Likewise.
 };
 
 inline void check_size(const char* name, double numbers) {
@@ -138,9 +156,11 @@ inline void broadcast(const View& view, Shape& batch) {
   }
 }
 
+// `start` is the last of the views.
 inline Shape chain_shape(std::initializer_list<const View*> views, Index dim,
-                         std::optional<Index> chains) {
+                         const Options& options) {
   Shape batch;
+  Index chains = options.chains.value_or(0);
   for (const View* view : views) {
     if (!*view) continue;
     if (view->leading_axes() < 0 || view->shape.from_end(1) != dim) {
@@ -149,9 +169,14 @@ inline Shape chain_shape(std::initializer_list<const View*> views, Index dim,
     if (view->item_axes == 2 && view->shape.from_end(2) == 0)
       refuse_shape(*view, "at least one arm");
     check_size(*view);
+    // A Draw that was made with `chains` has that axis already.
+    if (options.continues && view == views.end()[-1] && view->leading_axes() > batch.axes &&
+        view->shape.extent[0] == chains) {
+      chains = 0;
+    }
     broadcast(*view, batch);
   }
-  if (chains) batch.extent[batch.axes++] = *chains;
+  if (chains) batch.extent[batch.axes++] = chains;
   if (batch.axes > kMaxAxes) {
     refuse("chains makes " + show(batch.axes) + " leading axes", "at most " + show(kMaxAxes));
   }
@@ -180,8 +205,12 @@ Batched<T> batched(const View& view, const Shape& chains) {
 }
 
 template <class T>
-Chains<T> chains(const View& arms, const View& start, Index dim, const Shape& shape,
-                 const Options& options) {
+Chains<T> chains(const View& arms, const View& start, const View& momentum, Index dim,
+                 const Shape& shape, const Options& options) {
+  // Chains that share a start must not share its momentum too.
+  const bool one_each = momentum && options.sampler != Sampler::kLangevin &&
+                        momentum.shape.size() == shape.size() * dim &&
+                        start.shape.size() == momentum.shape.size() && !momentum.broadcast();
   return {.count = shape.size(),
           .dim = dim,
           .arm_count = arms ? arms.shape.from_end(2) : 0,
@@ -190,7 +219,10 @@ Chains<T> chains(const View& arms, const View& start, Index dim, const Shape& sh
           .steps = options.steps,
           .step_size = options.step_size,
           .temperature = options.temperature,
-          .seed = options.seed};
+          .seed = options.seed,
+          .sampler = options.sampler,
+          .continues = options.continues,
+          .start_momentum = one_each ? static_cast<const T*>(momentum.data) : nullptr};
 }
 
 }  // namespace detail
@@ -203,7 +235,7 @@ inline Shape linear_shape(const LinearViews& views, const Options& options) {
     detail::refuse_shape(V, "(..., d, d) with d from 1 to " + show(kMaxDim));
   }
   return detail::chain_shape({&V, &views.b, &views.arms, &views.start}, V.shape.from_end(1),
-                             options.chains);
+                             options);
 }
 
 inline Shape glm_shape(const GlmViews& views, const Options& options) {
@@ -213,12 +245,18 @@ inline Shape glm_shape(const GlmViews& views, const Options& options) {
   }
   detail::check_size(X);
   const Index rows = X.shape.extent[0];
-  for (const View* view : {&views.rewards, &views.weights}) {
+  for (const View* view : {&views.rewards, &views.weights, &views.offset}) {
     if (*view && (view->shape.axes != 1 || view->shape.extent[0] != rows)) {
       detail::refuse_shape(*view, "(" + std::to_string(rows) + ",), one for each row of X");
     }
   }
-  return detail::chain_shape({&views.arms, &views.start}, X.shape.from_end(1), options.chains);
+  const Index dim = X.shape.extent[1];
+  for (const View* view : {&views.ridge, &views.prior_mean}) {
+    if (*view && (view->shape.axes != 1 || view->shape.extent[0] != dim)) {
+      detail::refuse_shape(*view, "(" + std::to_string(dim) + ",), one for each column of X");
+    }
+  }
+  return detail::chain_shape({&views.arms, &views.start}, dim, options);
 }
 
 inline void check_mala_shape(const View& X, const GlmOptions& glm) {
@@ -231,14 +269,29 @@ inline void check_mala_shape(const View& X, const GlmOptions& glm) {
   }
 }
 
+// The step sizes of the distinct V's, which a request takes and fills. V is dense.
+inline std::vector<double> distinct_step_sizes(const View& V, const Options& options) {
+  const Batched<double> items = detail::batched<double>(V, V.leading_shape());
+  std::vector<double> distinct(items.count);
+  for (Index i = 0; i < std::ssize(options.step_sizes); ++i) {
+    double& own = distinct[items.item_of(i)];
+    if (own != 0 && own != options.step_sizes[i]) {
+      refuse("step_size varies along an axis on which V is broadcast", "a copy of V for each");
+    }
+    own = options.step_sizes[i];
+  }
+  return distinct;
+}
+
 // Every view must be dense and hold T. The caller sets the request's outputs.
 template <class T>
 LinearRequest<T> linear_request(const LinearViews& views, const Shape& shape,
                                 const Options& options) {
-  return {.chains =
-              detail::chains<T>(views.arms, views.start, views.V.shape.from_end(1), shape, options),
+  return {.chains = detail::chains<T>(views.arms, views.start, views.momentum,
+                                      views.V.shape.from_end(1), shape, options),
           .V = detail::batched<T>(views.V, shape),
-          .b = detail::batched<T>(views.b, shape)};
+          .b = detail::batched<T>(views.b, shape),
+          .has_step_sizes = !options.step_sizes.empty()};
 }
 
 template <class T>
@@ -246,8 +299,8 @@ GlmRequest<T> glm_request(const GlmViews& views, const Shape& shape, const Optio
                           const GlmOptions& glm) {
   const Index rows = views.X.shape.extent[0];
   const Index batch_size = glm.batch_size.value_or(rows) < rows ? *glm.batch_size : 0;
-  return {.chains =
-              detail::chains<T>(views.arms, views.start, views.X.shape.from_end(1), shape, options),
+  return {.chains = detail::chains<T>(views.arms, views.start, views.momentum,
+                                      views.X.shape.from_end(1), shape, options),
           .family = glm.family,
           .rows = rows,
           .X = static_cast<const T*>(views.X.data),
@@ -255,7 +308,11 @@ GlmRequest<T> glm_request(const GlmViews& views, const Shape& shape, const Optio
           .weights = static_cast<const T*>(views.weights.data),
           .ridge = glm.ridge,
           .batch_size = batch_size,
-          .variance_reduction = glm.variance_reduction && batch_size > 0};
+          .variance_reduction =
+              glm.variance_reduction && batch_size > 0 && options.sampler == Sampler::kLangevin,
+          .ridges = static_cast<const T*>(views.ridge.data),
+          .prior_mean = static_cast<const T*>(views.prior_mean.data),
+          .offset = static_cast<const T*>(views.offset.data)};
 }
 
 }  // namespace lmcts

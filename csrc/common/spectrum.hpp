@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "common/family.hpp"
 #include "common/lanczos.hpp"
 
 namespace lmcts {
@@ -36,12 +37,12 @@ class Spectrum {
     return judge(limit, kTop) != kExceeded;
   }
 
-  // A lower bound within 5% of the smallest eigenvalue. The search ends early, with a number of at
-  // most `floor`, once the eigenvalue is known to be that low.
-  LMCTS_SHARED double smallest(double floor) {
+  // A lower bound on the smallest eigenvalue, within the factor `slack`. The search ends early,
+  // with a number of at most `floor`, once the eigenvalue is known to be that low.
+  LMCTS_SHARED double smallest(double floor, double slack = 1.05) {
     for (;; extend_by_a_part()) {
       if (rows_.size() == 0) continue;
-      const double bound = edge(kBottom) / 1.05;
+      const double bound = edge(kBottom) / slack;
       if (bound <= floor || settled(bound, kBottom)) return bound;
     }
   }
@@ -51,6 +52,17 @@ class Spectrum {
 
   // Whether a product was not finite. No answer then means anything.
   LMCTS_SHARED bool overflowed() const { return !std::isfinite(scale_); }
+
+  // By the rows so far, the greatest length that q's part along the eigenvalues beyond x can have.
+  // Infinity if some are known to be there.
+  LMCTS_SHARED double part_above(double x) const { return part_beyond(x, kTop); }
+  LMCTS_SHARED double part_below(double x) const { return part_beyond(x, kBottom); }
+
+  LMCTS_SHARED int rows() const { return rows_.size(); }
+  LMCTS_SHARED bool exhausted() const { return exhausted_; }
+  LMCTS_SHARED void extend_by(int more) {
+    for (; more > 0; --more) extend();
+  }
 
  private:
   enum Side { kBottom = -1, kTop = 1 };
@@ -67,27 +79,39 @@ class Spectrum {
     exhausted_ = !room || row.beta == 0 || overflowed();
   }
 
-  LMCTS_SHARED void extend_by_a_part() {
-    for (int more = std::max(6, rows_.size() / 4); more > 0; --more) extend();
-  }
+  LMCTS_SHARED void extend_by_a_part() { extend_by(std::max(6, rows_.size() / 4)); }
 
   LMCTS_SHARED bool settled(double x, Side side) const {
     return exhausted_ || judge(x, side) != kUnknown;
   }
 
-  // Whether any eigenvalue lies beyond x on that side.
-  LMCTS_SHARED Verdict judge(double x, Side side) const {
+  // Σ pₖ(x)², as far as is needed to rule out eigenvalues beyond x. Zero if a root lies there.
+  LMCTS_SHARED double sum_of_squares(double x, Side side) const {
     double before = 0, value = 1, total = 1;
-    for (int k = 0; k < rows_.size(); ++k) {
+    for (int k = 0; k < rows_.size() && !rules_out(total); ++k) {
       const LanczosRow row = rows_.data()[k];
       const double scaled = int{side} * (x - row.alpha) * value - before;
-      if (scaled <= 0) return kExceeded;
+      if (scaled <= 0) return 0;
       before = row.beta * value;
       value = scaled * (1 / row.beta);
       total += value * value;
-      if (total * kMissChance * kMissChance > dim_) return kClear;
     }
-    return kUnknown;
+    return total;
+  }
+
+  LMCTS_SHARED bool rules_out(double total) const {
+    return total * kMissChance * kMissChance > dim_;
+  }
+
+  // Whether any eigenvalue lies beyond x on that side.
+  LMCTS_SHARED Verdict judge(double x, Side side) const {
+    const double total = sum_of_squares(x, side);
+    return total == 0 ? kExceeded : rules_out(total) ? kClear : kUnknown;
+  }
+
+  LMCTS_SHARED double part_beyond(double x, Side side) const {
+    const double total = sum_of_squares(x, side);
+    return total > 0 ? 1 / std::sqrt(total) : kInfinity;
   }
 
   // The tridiagonal matrix's outermost eigenvalue, by Laguerre's method, which closes in on it from
@@ -129,8 +153,8 @@ class Spectrum {
 
 // The spectrum of the matrix that `multiply` applies, with Lanczos's vectors in host memory.
 template <class T, class Multiply>
-auto spectrum_of(Index dim, Multiply multiply) {
-  return Spectrum<Lanczos<T, Multiply>>(dim, {dim, std::move(multiply)});
+auto spectrum_of(Index dim, Multiply multiply, int most_rows = kMostLangevinRows) {
+  return Spectrum<Lanczos<T, Multiply>>(dim, {dim, std::move(multiply), most_rows});
 }
 
 }  // namespace lmcts

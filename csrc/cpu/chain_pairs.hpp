@@ -17,7 +17,7 @@ struct TileRange {
   Index dim, width, first, end;
 };
 
-// As `Tiles::add`, to the last bit, but with no losses and no means.
+// As `Tiles::add`, to the last bit, but with no offsets, losses or means.
 void add_in_pairs(const TileRange& range, const float* thetas, Index chains,
                   const RowTerms<float>& terms, float* gradients);
 

@@ -1,4 +1,4 @@
-// The rows' part of a GLM gradient, Σ wᵢ·(mean(xᵢ·θ) − rᵢ)·xᵢ, for a group of chains in one pass
+// The rows' part of a GLM gradient, Σ wᵢ·(mean(zᵢ) − rᵢ)·xᵢ, for a group of chains in one pass
 // over X.
 //
 // The chains take turns on a strip of rows that fits the second-level cache, so only the first
@@ -80,7 +80,7 @@ class Design {
     for (Index done = 0; done < count; done += kBlock) {
       const Index size = std::min(kBlock, count - done);
       typename Rows<T>::Group groups[kBlockGroups];
-      T rewards[kBlock] = {}, weights[kBlock] = {};
+      T rewards[kBlock] = {}, weights[kBlock] = {}, offsets[kBlock] = {};
       Words rows{};
       for (Index i = 0; i < padded<T>(size); ++i) {
         if (i % 4 == 0 && i < size) rows = rows_of((done + i) / 4);
@@ -89,9 +89,10 @@ class Design {
         if (i >= size) continue;
         rewards[i] = terms.rewards[row];
         weights[i] = terms.weights[row];
+        if (terms.offsets) offsets[i] = terms.offsets[row];
       }
-      add_groups(theta, {terms.family, rewards, weights}, 0, groups, ceil_div(size, kLanes<T>),
-                 gradient, nullptr);
+      add_groups(theta, {terms.family, rewards, weights, terms.offsets ? offsets : nullptr}, 0,
+                 groups, ceil_div(size, kLanes<T>), gradient, nullptr);
       spend(size * row_work());
     }
   }

@@ -1,124 +1,26 @@
-// `sample_glm`: the full gradient, SGLD and SVRG-LD.
-#include "common/glm_plan.hpp"
-#include "cpu/design.hpp"
+// `sample_glm`: chooses the sampler, and runs Langevin or underdamped chains on the full gradient
+// or on minibatches.
+#include "common/glm_underdamped.hpp"
+#include "cpu/glm_loss.hpp"
 #include "cpu/kernels.hpp"
 #include "cpu/langevin.hpp"
+#include "cpu/mala/sample.hpp"
 #include "cpu/screen.hpp"
 
 namespace lmcts {
 namespace {
 
-// The rows, with their rewards and weights padded as the layouts need.
-template <class T>
-struct Data {
-  const GlmRequest<T>& request;
-  Design<T> design;
-  Buffer<T> rewards, weights;
-
-  explicit Data(const GlmRequest<T>& request)
-      : request(request),
-        design(request.X, request.rows, request.chains.dim, request.batch_size == 0),
-        rewards(Buffer<T>::zeros(design.padded_rows())),
-        weights(Buffer<T>::zeros(design.padded_rows())) {
-    std::copy_n(request.rewards, request.rows, rewards.get());
-    if (request.weights) {
-      std::copy_n(request.weights, request.rows, weights.get());
-    } else {
-      std::fill_n(weights.get(), request.rows, T{1});
-    }
-  }
-
-  RowTerms<T> terms(T* means = nullptr) const { return {request.family, rewards, weights, means}; }
-};
-
-template <class T>
-class CpuLoss final : public GlmLoss<T> {
- public:
-  explicit CpuLoss(const Data<T>& data)
-      : data_(data),
-        rows_(data.design.padded_rows()),
-        width_(data.design.width()),
-        curvatures_(Buffer<T>::zeros(rows_)),
-        zeros_(Buffer<T>::zeros(rows_)),
-        vectors_(Buffer<T>::zeros(2 * width_)),
-        pass_(data.design, 1) {
-    with_family(data.request.family,
-                [&]<class F>(F) { std::fill_n(curvatures_.get(), rows_, F::mean(T{})); });
-    means_to_curvatures();
-  }
-
-  void move_to(const T* theta, T* gradient) override {
-    pass(theta, data_.terms(curvatures_), gradient);
-    means_to_curvatures();
-  }
-
-  // The gradient of a gaussian loss whose rewards are zero and whose weights are the curvatures.
-  void curve(const T* direction, T* product) override {
-    pass(direction, {Family::kGaussian, zeros_, curvatures_}, product);
-  }
-
-  RowCurvature row_curvature() override {
-    RowCurvature total;
-    for (Index tile = 0; tile < rows_; tile += Design<T>::kTileRows) {
-      T each[Design<T>::kTileRows];
-      Vec<T> sums = {};
-      for (Index i = 0; i < Design<T>::kTileRows; i += kLanes<T>) {
-        const Vec<T> lengths = data_.design.rows().squared_lengths_from(tile + i);
-        store(each + i, load(curvatures_ + tile + i) * lengths);
-        sums += load(each + i);
-      }
-      total.sum += sum(sums);
-      total.sum_of_squares += inner_product(each, each, Design<T>::kTileRows);
-      spend(Design<T>::kTileRows * width_);
-    }
-    return total;
-  }
-
-  double misfit() override {
-    return with_family(data_.request.family, [&]<class F>(F) {
-      const double mean = F::mean(0.0);
-      double total = 0;
-      for (Index i = 0; i < rows_; ++i) {
-        total += data_.weights[i] * (data_.rewards[i] - mean) * (data_.rewards[i] - mean);
-      }
-      return total / F::variance(mean);
-    });
-  }
-
- private:
-  void pass(const T* in, const RowTerms<T>& terms, T* out) {
-    const Index dim = data_.request.chains.dim;
-    std::copy_n(in, dim, vectors_.get());
-    pass_(vectors_, terms, vectors_ + width_);
-    std::copy_n(vectors_ + width_, dim, out);
-  }
-
-  void means_to_curvatures() {
-    with_family(data_.request.family, [&]<class F>(F) {
-      for (Index i = 0; i < rows_; i += kLanes<T>) {
-        const Vec<T> weight = load(data_.weights + i);
-        store(curvatures_ + i, weight > 0 ? weight * F::variance(load(curvatures_ + i)) : weight);
-      }
-    });
-  }
-
-  const Data<T>& data_;
-  Index rows_, width_;
-  Buffer<T> curvatures_, zeros_, vectors_;
-  typename Design<T>::Pass pass_;
-};
-
 // The rows' exact gradient, for a group of chains.
 template <class T>
 class FullGradient {
  public:
-  FullGradient(const Data<T>& data, Index, Index chains)
+  FullGradient(const GlmData<T>& data, Index, Index, Index chains)
       : data_(data), pass_(data.design, chains) {}
 
   void operator()(const T* thetas, Index, T* gradients) { pass_(thetas, data_.terms(), gradients); }
 
  private:
-  const Data<T>& data_;
+  const GlmData<T>& data_;
   typename Design<T>::Pass pass_;
 };
 
@@ -127,9 +29,10 @@ class FullGradient {
 template <class T>
 class SampledGradient {
  public:
-  SampledGradient(const Data<T>& data, Index chain, Index)
+  SampledGradient(const GlmData<T>& data, Index batch_size, Index chain, Index)
       : data_(data),
         request_(data.request),
+        batch_size_(batch_size),
         chain_(chain),
         at_anchor_(Buffer<T>::zeros(data.design.width())) {
     if (!request_.variance_reduction) return;
@@ -138,7 +41,7 @@ class SampledGradient {
   }
 
   void operator()(const T* theta, Index step, T* gradient) {
-    const Index batch_size = request_.batch_size;
+    const Index batch_size = batch_size_;
     RowTerms<T> terms = data_.terms();
     if (pass_) {
       if (step % ceil_div(request_.rows, batch_size) == 0) {
@@ -158,9 +61,9 @@ class SampledGradient {
   }
 
  private:
-  const Data<T>& data_;
+  const GlmData<T>& data_;
   const GlmRequest<T>& request_;
-  Index chain_;
+  Index batch_size_, chain_;
   Buffer<T> at_anchor_, anchor_means_;
   std::optional<typename Design<T>::Pass> pass_;
 };
@@ -168,52 +71,65 @@ class SampledGradient {
 // Where a chain begins.
 template <class T>
 const T* start_of(const Chains<T>& chains, const GlmPlan<T>& plan, Index chain) {
-  return chains.start.data ? chains.start.of(chain) : plan.origin.data();
+  return chains.start.data && plan.uses_start ? chains.start.of(chain) : plan.origin.data();
 }
 
 // Runs `count` chains from number `first`, step by step together.
-template <class Gradient, class T>
-void run_group(const Data<T>& data, const GlmPlan<T>& plan, Index first, Index count) {
+template <class Gradient, class T, class Step>
+void run_group(const GlmData<T>& data, const GlmPrior& prior, const GlmPlan<T>& plan,
+               const Step update, Index first, Index count) {
   const Chains<T>& chains = data.request.chains;
   const Index dim = chains.dim, width = data.design.width(), steps = plan.schedule.steps;
-  const T ridge = data.request.ridge;
-  const Update<T> update(plan.schedule.step_size, chains.temperature);
-  const auto thetas = Buffer<T>::zeros(2 * count * width);
-  T* const gradients = thetas + count * width;
+  const auto thetas = Buffer<T>::zeros((3 * count + 2) * width);
+  T *const gradients = thetas + count * width, *const momenta = gradients + count * width;
+  T *const ridge = momenta + count * width, *const prior_mean = ridge + width;
+  std::copy_n(prior.ridge.data(), dim, ridge);
+  std::copy_n(plan.prior_mean.data(), dim, prior_mean);
   for (Index slot = 0; slot < count; ++slot) {
     std::copy_n(start_of(chains, plan, first + slot), dim, thetas + slot * width);
+    if (chains.start_momentum && plan.uses_start) {
+      std::copy_n(chains.start_momentum + (first + slot) * dim, dim, momenta + slot * width);
+    }
   }
-  Gradient differentiate(data, first, count);
+  Gradient differentiate(data, plan.batch_size, first, count);
   NoiseBlock noise(chains.seed, count, dim, steps);
   for (Index step = 0, place = 0; step < steps; ++step, ++place) {
     if (place == noise.steps()) place = 0;
     differentiate(thetas, step, gradients);
     for (Index slot = 0; slot < count; ++slot) {
       if (place == 0) noise.fill(slot, first + slot, step, std::min(noise.steps(), steps - step));
-      T* const theta = thetas + slot * width;
       for (Index j = 0; j < dim; j += kLanes<T>) {
-        const Vec<T> now = load(theta + j), gradient = load(gradients + slot * width + j);
-        const Vec<T> next = update(now, gradient + ridge * now, noise.at(slot, place) + j);
-        store(theta + j, lane_numbers<T>() < T(dim - j) ? next : Vec<T>{});
+        const Index at = slot * width + j;
+        const Vec<T> now = load(thetas + at);
+        const Vec<T> gradient =
+            load(gradients + at) + load(ridge + j) * (now - load(prior_mean + j));
+        const Vec<T> next = update(now, momenta + at, gradient, noise.at(slot, place) + j);
+        store(thetas + at, lane_numbers<T>() < T(dim - j) ? next : Vec<T>{});
       }
     }
   }
   for (Index slot = 0; slot < count; ++slot) {
     std::copy_n(thetas + slot * width, dim, chains.theta + (first + slot) * dim);
+    if (chains.momentum) {
+      std::copy_n(momenta + slot * width, dim, chains.momentum + (first + slot) * dim);
+    }
   }
 }
 
 template <class T>
-void run_chains(const Data<T>& data, const GlmPlan<T>& plan) {
+void run_chains(const GlmData<T>& data, const GlmPrior& prior, const GlmPlan<T>& plan) {
   const Index chains = data.request.chains.count, steps = plan.schedule.steps;
-  if (const Index batch_size = data.request.batch_size) {
-    parallel_for(chains, (batch_size + 16.0) * data.design.row_work() * steps,
-                 [&](Index chain) { run_group<SampledGradient<T>>(data, plan, chain, 1); });
-  } else {
-    data.design.for_each_group(chains, steps, [&](Index first, Index count) {
-      run_group<FullGradient<T>>(data, plan, first, count);
-    });
-  }
+  with_update(data.request.chains, plan.schedule, [&](const auto& update) {
+    if (plan.batch_size) {
+      parallel_for(
+          chains, (plan.batch_size + 16.0) * data.design.row_work() * steps,
+          [&](Index chain) { run_group<SampledGradient<T>>(data, prior, plan, update, chain, 1); });
+    } else {
+      data.design.for_each_group(chains, steps, [&](Index first, Index count) {
+        run_group<FullGradient<T>>(data, prior, plan, update, first, count);
+      });
+    }
+  });
 }
 
 template <class T>
@@ -226,33 +142,86 @@ double distance(const T* theta, const std::vector<T>& origin) {
   return std::sqrt(squares);
 }
 
-}  // namespace
-
 template <class T>
-Schedule sample_glm(const GlmRequest<T>& request) {
+GlmOutcome sample_unadjusted(const GlmRequest<T>& request, const GlmPrior& prior) {
   const Chains<T>& chains = request.chains;
-  screen_glm(request);
-  const Data<T> data(request);
+  GlmData<T> data(request);
   CpuLoss<T> loss(data);
-  GlmPlan<T> plan = plan_glm(request, loss);
+  GlmPlan<T> plan = plan_glm(request, prior, loss);
+  if (plan.control_variates) {
+    auto means = Buffer<T>::zeros(data.design.padded_rows());
+    loss.write_means(plan.origin.data(), means);
+    data.rewards = std::move(means);
+  }
   const auto sound = [&](Index chain) {
     spend(16 * chains.dim + 256);
     const double end = distance(chains.theta + chain * chains.dim, plan.origin);
     return !strayed(end, distance(start_of(chains, plan, chain), plan.origin), plan.reach);
   };
   for (;;) {
-    run_chains(data, plan);
+    run_chains(data, prior, plan);
     Index chain = 0;
     while (chain < chains.count && sound(chain)) ++chain;
-    if (chain == chains.count) break;
+    if (chain == chains.count) return {plan.schedule, {}};
     if (!retry_with_shorter_step(request, plan))
-      refuse_glm_result(request, loss, plan, start_of(chains, plan, chain));
+      refuse_glm_result(request, prior, loss, plan, start_of(chains, plan, chain));
   }
-  choose_arms(chains);
-  return plan.schedule;
 }
 
-template Schedule sample_glm(const GlmRequest<float>&);
-template Schedule sample_glm(const GlmRequest<double>&);
+// MALA's step size is in whitened units, and a caller may give that of "auto" to Algorithm 1. So
+// this reports Algorithm 1's default, which the memo keeps for as long as MALA's pilot holds.
+template <class T>
+GlmOutcome sample_mala_for_auto(const GlmRequest<T>& request, const GlmPrior& prior) {
+  GlmOutcome outcome = sample_mala(request, prior);
+  outcome.schedule.steps = std::max<Index>(outcome.schedule.steps, 1);
+  KeptBounds unkept;
+  Memo* const memo = request.chains.memo;
+  double& largest = (memo && memo->kind == Memo::kMala ? memo->bounds[0] : unkept).largest;
+  if (largest == 0) {
+    GlmRequest<T> one_step = request;
+    one_step.chains.steps = 1;
+    const GlmData<T> data(one_step);
+    CpuLoss<T> loss(data);
+    largest = 1 / (2 * plan_langevin(one_step, prior, loss).schedule.step_size);
+  }
+  outcome.schedule.step_size = default_step_size(largest);
+  return outcome;
+}
+
+// Underdamped steps are exact on a quadratic loss. On the others MALA is, in any units, but its
+// set-up grows as d² for each row. Each takes over where the other would need too many steps.
+template <class T>
+GlmOutcome sample_auto(const GlmRequest<T>& request, const GlmPrior& prior) {
+  constexpr Index kMostDimForMalaFirst = 128;
+  const Index dim = request.chains.dim;
+  if (dim > kMaxMalaDim) return sample_unadjusted(request, prior);
+  auto first = sample_unadjusted<T>, second = sample_mala_for_auto<T>;
+  if (!facts(request.family).quadratic() && dim <= kMostDimForMalaFirst &&
+      request.batch_size == 0 && request.chains.temperature > 0) {
+    std::swap(first, second);
+  }
+  try {
+    return first(request, prior);
+  } catch (const OutOfReach&) {
+    return second(request, prior);
+  }
+}
+
+}  // namespace
+
+template <class T>
+GlmOutcome sample_glm(const GlmRequest<T>& request) {
+  const Chains<T>& chains = request.chains;
+  screen_glm(request);
+  const GlmPrior prior(chains.dim, request.ridge, request.ridges, request.prior_mean);
+  const GlmOutcome outcome = chains.sampler == Sampler::kAuto   ? sample_auto(request, prior)
+                             : chains.sampler == Sampler::kMala ? sample_mala(request, prior)
+                                                                : sample_unadjusted(request, prior);
+  choose_arms(chains);
+  return outcome;
+}
+
+template GlmOutcome sample_glm(const GlmRequest<float>&);
+template GlmOutcome sample_glm(const GlmRequest<double>&);
 
 }  // namespace lmcts

@@ -10,17 +10,14 @@ namespace lmcts {
 template <class T>
 Index sample(const LinearRequest<T>& request);
 
-template <class T>
-Schedule sample_glm(const GlmRequest<T>& request);
-
-struct MalaOutcome {
-  Schedule schedule;  // Its step size is in whitened units.
-  double acceptance;  // The share of all chains' proposals that were accepted.
+struct GlmOutcome {
+  Schedule schedule;
+  // If the steps had a Metropolis test, the share of all chains' proposals that passed it.
+  std::optional<double> acceptance;
 };
 
-// Exact draws of a GLM, by Metropolis-adjusted steps. The request has no minibatches.
 template <class T>
-MalaOutcome sample_mala(const GlmRequest<T>& request);
+GlmOutcome sample_glm(const GlmRequest<T>& request);
 
 // θ = V⁻¹b + √τ·L⁻ᵀε, where V = LLᵀ and ε is the chain's noise for step 0.
 template <class T>

@@ -5,6 +5,7 @@
 // The layouts supply ∇L. The noise is made in blocks of steps, so memory does not grow with K.
 #pragma once
 
+#include "common/baoab.hpp"
 #include "common/request.hpp"
 #include "common/values.hpp"
 #include "cpu/rows.hpp"
@@ -12,7 +13,7 @@
 
 namespace lmcts {
 
-// One step, on one vector of coordinates.
+// One step, on one vector of coordinates. It has no use for a momentum.
 template <class T>
 struct Update {
   T step_size, noise_scale;
@@ -20,10 +21,31 @@ struct Update {
   Update(double step_size, double temperature)
       : step_size(step_size), noise_scale(std::sqrt(2 * step_size * temperature)) {}
 
-  LMCTS_INLINE Vec<T> operator()(Vec<T> theta, Vec<T> gradient, const float* noise) const {
+  LMCTS_INLINE Vec<T> operator()(Vec<T> theta, T*, Vec<T> gradient, const float* noise) const {
     return (theta + noise_scale * load_as<T>(noise)) - step_size * gradient;
   }
 };
+
+// The step of common/baoab.hpp, which every layout can take in its place.
+template <class T>
+struct UnderdampedUpdate {
+  Baoab<T> baoab;
+
+  LMCTS_INLINE Vec<T> operator()(Vec<T> theta, T* momentum, Vec<T> gradient,
+                                 const float* noise) const {
+    Vec<T> p = load(momentum);
+    theta = baoab(theta, p, gradient, load_as<T>(noise));
+    store(momentum, p);
+    return theta;
+  }
+};
+
+// Calls run(update) with the chains' own kind of step.
+template <class T, class Run>
+void with_update(const Chains<T>& chains, const Schedule& schedule, Run run) {
+  if (!chains.underdamped()) return run(Update<T>(schedule.step_size, chains.temperature));
+  run(UnderdampedUpdate<T>{Baoab<T>::of({schedule.step_size, schedule.low}, chains.temperature)});
+}
 
 // The noise of a few chains, for a block of steps that fits the first-level cache. A step's last
 // vector may run on into the next step's noise.

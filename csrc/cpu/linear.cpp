@@ -1,66 +1,24 @@
 // `sample`: checks each V, settles its schedule, and runs its chains in the layout that suits them.
-#include <atomic>
+#include <functional>
 
-#include "common/schedule.hpp"
+#include "common/kept_bounds.hpp"
 #include "cpu/kernels.hpp"
-#include "cpu/panels.hpp"
+#include "cpu/linear_layouts.hpp"
 #include "cpu/screen.hpp"
-#include "cpu/triangle.hpp"
 
 namespace lmcts {
 namespace {
 
-// One chain on a V too large for OnePanel.
+// For each V, a memo's numbers are its diagonal, and the gradients ∇L(θ) at which this many of its
+// chains ended. Chains with the same b are alike, so a few stand for them all.
 template <class T>
-struct TriangleSteps {
-  static constexpr Index kTileChains = 1;
-  const Triangle<T>& V;
-
-  void advance(ChainGroup<T>& chain, Index steps) const {
-    const auto scratch = Buffer<T>::unset(V.scratch_size());
-    for (Index step = 0; step < steps; ++step) {
-      V.multiply(chain.theta, chain.next, (chain.done + step) % 2, scratch);
-      const float* const noise = chain.noise.at(0, step);
-      for (Index j = 0; j < chain.width; j += kLanes<T>) {
-        const Vec<T> gradient = load(chain.next + j) + load(chain.minus_b + j);
-        store(chain.theta + j, chain.update(load(chain.theta + j), gradient, noise + j));
-      }
-    }
+Index probes_for_each_matrix(const LinearRequest<T>& request) {
+  const Index sharing = request.chains.count / request.V.count;
+  for (int axis = 0; axis < request.b.axes; ++axis) {
+    if (request.b.stride[axis] && !request.V.stride[axis]) return sharing;
   }
-};
-
-// y = V·x for vectors without padding, as the schedule needs it. It costs nothing until used.
-template <class T>
-class Product {
- public:
-  Product(const T* V, Index dim, const std::optional<Triangle<T>>& triangle)
-      : V_(V), dim_(dim), triangle_(triangle) {}
-
-  void operator()(const T* x, T* y) {
-    const Index width = padded<T>(dim_);
-    if (!vectors_) {
-      vectors_ = Buffer<T>::zeros(2 * width + (triangle_ ? triangle_->scratch_size() : 0));
-      if (!triangle_) rows_.emplace(V_, dim_, dim_);
-    }
-    T *const in = vectors_, *const out = vectors_ + width;
-    std::copy_n(x, dim_, in);
-    if (triangle_) {
-      triangle_->multiply(in, out, backwards_ = !backwards_, out + width);
-    } else {
-      for (Index i = 0; i < dim_; i += kLanes<T>) store(out + i, rows_->products_from(i, in));
-      spend(dim_ * width);
-    }
-    std::copy_n(out, dim_, y);
-  }
-
- private:
-  const T* V_;
-  Index dim_;
-  const std::optional<Triangle<T>>& triangle_;
-  std::optional<Rows<T>> rows_;
-  Buffer<T> vectors_;
-  bool backwards_ = false;
-};
+  return std::min<Index>(sharing, 4);
+}
 
 // One V and the chains that use it.
 template <class T>
@@ -72,30 +30,48 @@ class Problem {
         item_(item),
         dim_(chains_.dim),
         count_(chains_.count / request.V.count),
+        probes_(chains_.underdamped() ? probes_for_each_matrix(request) : 1),
         V_(request.V.item(item)),
-        trace_(screen_matrix(V_, dim_)) {
-    if (count_ < kChainsForAProduct && dim_ > OnePanel<T>::kMostDim) triangle_.emplace(V_, dim_);
-  }
-
-  // Records the step size, and returns the steps.
-  Index plan() const {
-    auto spectrum = spectrum_of<T>(dim_, product());
-    const LinearPlan plan = plan_linear<T>(given_schedule(chains_), chains_.temperature, spectrum,
-                                           cheap_bound(), chains_.steps ? 0 : longest_b());
-    const Schedule schedule = accept(plan, chains_);
-    request_.step_sizes[item_] = schedule.step_size;
-    return schedule.steps;
-  }
-
-  void run(Index steps) const {
-    if (count_ >= kChainsForAProduct) {
-      run_in(ManyPanels<T>(V_, dim_), steps);
-    } else if (triangle_) {
-      run_in(TriangleSteps<T>{*triangle_}, steps);
+        trace_(screen_matrix(V_, dim_)),
+        product_(V_, dim_) {
+    if (count_ >= kChainsForAProduct) return;
+    if (dim_ > OnePanel<T>::kMostDim) {
+      product_ = {V_, dim_, &triangle_.emplace(V_, dim_)};
     } else {
-      run_in(OnePanel<T>(V_, dim_), steps);
+      panel_.emplace(V_, dim_);
+      // A panel rounds otherwise, and a seed must always give Algorithm 1 the same bits.
+      if (chains_.underdamped()) product_ = {V_, dim_, nullptr, &*panel_};
     }
-    check_first_chain();
+  }
+  Problem(const Problem&) = delete;
+
+  Schedule plan() {
+    const Schedule given = given_schedule(request_, item_);
+    if (!chains_.underdamped()) {
+      auto spectrum = spectrum_of<T>(dim_, std::ref(product_));
+      return accept<T>(plan_linear<T>(given, chains_.temperature, spectrum, cheap_bound(given),
+                                      chains_.steps ? 0 : longest(request_.b)),
+                       given);
+    }
+    if (const std::optional<Schedule> schedule = plan_from_memo(given)) return *schedule;
+    auto spectrum = spectrum_of<T>(dim_, std::ref(product_), kMostRows);
+    const Longest lengths = {longest(request_.b), chains_.continues ? longest(chains_.start) : 0};
+    const Schedule schedule = accept<T>(
+        plan_underdamped<T>(given, chains_.temperature, chains_.continues, spectrum, lengths),
+        given);
+    keep({schedule.low, 1 / (2 * schedule.step_size)});
+    return schedule;
+  }
+
+  void run(const Schedule& schedule) {
+    if (count_ >= kChainsForAProduct) {
+      run_in(ManyPanels<T>(V_, dim_), schedule);
+    } else if (triangle_) {
+      run_in(TriangleSteps<T>{*triangle_}, schedule);
+    } else {
+      run_in(*panel_, schedule);
+    }
+    probe_the_ends();
   }
 
  private:
@@ -104,84 +80,158 @@ class Problem {
 
   Index chain(Index place) const { return request_.V.chain_of(item_, place); }
 
-  Product<T> product() const { return {V_, dim_, triangle_}; }
-
-  double cheap_bound() const {
-    if (!chains_.step_size || dim_ > kMostDimForABound) return kInfinity;
+  double cheap_bound(Schedule given) const {
+    if (given.step_size == 0 || dim_ > kMostDimForABound) return kInfinity;
     return curvature_bound(trace_, sum_of_squares(V_, dim_ * dim_), dim_);
   }
 
-  double longest_b() const {
+  double longest(const Batched<T>& vectors) const {
     double longest = 0;
-    for (Index place = 0; place < (request_.b.count > 1 ? count_ : 1); ++place) {
-      longest = std::max(longest, length(request_.b.of(chain(place)), dim_));
+    for (Index place = 0; place < (vectors.count > 1 ? count_ : 1); ++place) {
+      longest = std::max(longest, length(vectors.of(chain(place)), dim_));
       spend(dim_ + 256);
     }
     return longest;
   }
 
+  // Of this V's vectors in a memo.
+  Index first_number(Index vector) const { return (item_ * (1 + probes_) + vector) * dim_; }
+
+  void keep(const KeptBounds& bounds) const {
+    if (!chains_.memo) return;
+    chains_.memo->bounds[item_] = bounds;
+    double* const diagonal = &chains_.memo->numbers[first_number(0)];
+    for (Index j = 0; j < dim_; ++j) diagonal[j] = V_[j * dim_ + j];
+  }
+
+  // New rows only raise V. Where its diagonal has fallen, its lowest eigenvalue may have too.
+  double caution(const Memo& memo) const {
+    const double* const diagonal = &memo.numbers[first_number(0)];
+    for (Index j = 0; j < dim_; ++j) {
+      if (V_[j * dim_ + j] < diagonal[j]) return 1000;
+    }
+    return 1;
+  }
+
+  // A draw's gradient is N(0, τV), so how the new problem changes it shows both how V has changed
+  // and how far the draw now is from being right.
+  std::optional<Schedule> plan_from_memo(Schedule given) {
+    const Memo* const memo = chains_.kept;
+    const double temperature = chains_.temperature;
+    if (!memo || !chains_.start_momentum || !(memo->converged || given.steps > 0) ||
+        !memo->fits(Memo::kLinear, request_.V.count, request_.V.count * (1 + probes_) * dim_) ||
+        !(memo->temperature > 0 && temperature > 0)) {
+      return {};
+    }
+    KeptBounds bounds = memo->bounds[item_];
+    if (given.step_size * bounds.largest > 0.5 * (1 + 1e-9)) return {};
+
+    const double warming = std::sqrt(temperature / memo->temperature);
+    std::vector<T> change(dim_), other(probes_ > 1 ? dim_ : 0);
+    double size = 0;
+    for (Index place = 0; place < probes_; ++place) {
+      std::vector<T>& own = place == 0 ? change : other;
+      const T* const b = request_.b.of(chain(place));
+      const double* const before = &memo->numbers[first_number(1 + place)];
+      product_(chains_.start.of(chain(place)), own.data());
+      for (Index j = 0; j < dim_; ++j) own[j] = T(own[j] - b[j]) - warming * before[j];
+      const double own_size = length(own.data(), dim_);
+      if (!std::isfinite(own_size)) return {};
+      if (place > 0 && own_size > size) change.swap(other);
+      size = std::max(size, own_size);
+    }
+    const double low_unit = std::sqrt(temperature * bounds.smallest);
+    if (!bounds_hold(bounds, change, low_unit, std::sqrt(temperature * bounds.largest),
+                     given.steps == 0 ? caution(*memo) : 0, std::ref(product_))) {
+      return {};
+    }
+
+    Schedule schedule = {given.steps, given.step_size, bounds.smallest};
+    if (schedule.step_size == 0) schedule.step_size = default_step_size(bounds.largest);
+    if (schedule.steps == 0) {
+      // At a higher temperature the draw is also too narrow, which the least memory allows for.
+      const double memory = memory_to_close<T>(size / low_unit, 0.05, kContinuedMemory);
+      schedule.steps = default_steps(memory, schedule.step_size, schedule.low);
+      if (schedule.steps == 0) return {};
+    }
+    keep(bounds);
+    return schedule;
+  }
+
   template <class Layout>
-  void run_in(const Layout& layout, Index steps) const {
+  void run_in(const Layout& layout, const Schedule& schedule) const {
     // A group shares each pass over V, so a larger V gets larger groups, while all threads get one.
     Index size = 1;
     if constexpr (Layout::kTileChains > 1) {
       const Index wanted = std::clamp<Index>(dim_ / 8, 8, 32);
       size = round_up(std::min(wanted, ceil_div(count_, thread_count())), Layout::kTileChains);
     }
-    const double work = double(steps) * size * (dim_ + 16) * (dim_ + 16);
+    const double work = double(schedule.steps) * size * (dim_ + 16) * (dim_ + 16);
     parallel_for(ceil_div(count_, size), work, [&](Index group) {
-      run_group(layout, group * size, std::min(size, count_ - group * size), steps);
+      run_group(layout, group * size, std::min(size, count_ - group * size), schedule);
     });
   }
 
   template <class Layout>
-  void run_group(const Layout& layout, Index first, Index count, Index steps) const {
+  void run_group(const Layout& layout, Index first, Index count, const Schedule& schedule) const {
     const Index slots = round_up(count, Layout::kTileChains), width = padded<T>(dim_);
-    const auto state = Buffer<T>::zeros(3 * slots * width);
-    T* const minus_b = state + 2 * slots * width;
+    const Index size = slots * width, steps = schedule.steps;
+    const auto state = Buffer<T>::zeros(4 * size);
+    T* const minus_b = state + 3 * size;
     NoiseBlock noise(chains_.seed, slots, dim_, steps);
-    ChainGroup<T> group{slots,
-                        width,
-                        state,
-                        state + slots * width,
-                        minus_b,
-                        noise,
-                        {request_.step_sizes[item_], chains_.temperature}};
+    ChainGroup<T> group{slots, width, state, state + size, state + 2 * size, minus_b, noise};
     for (Index slot = 0; slot < count; ++slot) {
       const Index id = chain(first + slot);
       const T* const b = request_.b.of(id);
       for (Index j = 0; j < dim_; ++j) minus_b[slot * width + j] = -b[j];
       if (chains_.start.data) std::copy_n(chains_.start.of(id), dim_, group.theta + slot * width);
+      if (chains_.start_momentum) {
+        std::copy_n(chains_.start_momentum + id * dim_, dim_, group.momentum + slot * width);
+      }
     }
     for (Index& done = group.done; done < steps; done += noise.steps()) {
       const Index block = std::min(noise.steps(), steps - done);
       for (Index slot = 0; slot < count; ++slot) noise.fill(slot, chain(first + slot), done, block);
-      layout.advance(group, block);
+      with_update(chains_, schedule,
+                  [&](const auto& update) { layout.advance(group, update, block); });
     }
     for (Index slot = 0; slot < count; ++slot) {
       const T* const theta = group.theta + slot * width;
       if (find_outside(theta, dim_)) {
-        auto spectrum = spectrum_of<T>(dim_, product());
+        auto spectrum = spectrum_of<T>(dim_, Product<T>(V_, dim_));
         refuse_linear_result<T>(spectrum);
       }
-      std::copy_n(theta, dim_, chains_.theta + chain(first + slot) * dim_);
+      const Index place = chain(first + slot) * dim_;
+      std::copy_n(theta, dim_, chains_.theta + place);
+      if (chains_.momentum) {
+        std::copy_n(group.momentum + slot * width, dim_, chains_.momentum + place);
+      }
     }
   }
 
-  void check_first_chain() const {
-    const T* const theta = chains_.theta + chain(0) * dim_;
+  // Looks for a sign that V is indefinite, and keeps the gradients for the next call.
+  void probe_the_ends() {
     const auto image = Buffer<T>::unset(dim_);
-    product()(theta, image);
-    const double form = inner_product(theta, image.get(), dim_);
-    if (shows_indefinite(form, inner_product(theta, theta, dim_), trace_)) refuse_indefinite();
+    for (Index place = 0; place < probes_; ++place) {
+      const T* const theta = chains_.theta + chain(place) * dim_;
+      product_(theta, image);
+      const double form = inner_product(theta, image.get(), dim_);
+      if (shows_indefinite(form, inner_product(theta, theta, dim_), trace_)) refuse_indefinite();
+      if (!chains_.memo) return;
+      const T* const b = request_.b.of(chain(place));
+      double* const gradient = &chains_.memo->numbers[first_number(1 + place)];
+      for (Index j = 0; j < dim_; ++j) gradient[j] = T(image[j] - b[j]);
+    }
   }
 
   const LinearRequest<T>& request_;
   const Chains<T>& chains_;
-  Index item_, dim_, count_;
+  Index item_, dim_, count_, probes_;
   const T* V_;
   double trace_;
   std::optional<Triangle<T>> triangle_;
+  std::optional<OnePanel<T>> panel_;
+  Product<T> product_;
 };
 
 }  // namespace
@@ -193,24 +243,29 @@ Index sample(const LinearRequest<T>& request) {
   screen_chains(chains);
   const Index problems = request.V.count;
   const double product_work = (chains.dim + 16) * (chains.dim + 16);
+  if (Memo* const memo = chains.memo) {
+    *memo = {Memo::kLinear, !chains.steps, chains.temperature};
+    memo->bounds.resize(problems);
+    memo->numbers.resize(problems * (1 + probes_for_each_matrix(request)) * chains.dim);
+  }
 
   // Several problems share their default steps, so all must be planned before any can run.
-  const bool planned = !chains.steps && problems > 1;
-  std::atomic<Index> steps = chains.steps.value_or(0);
-  parallel_for(planned ? problems : 0, 64 * product_work, [&](Index item) {
-    const Index needed = Problem<T>(request, item).plan();
-    for (Index most = steps; most < needed && !steps.compare_exchange_weak(most, needed);) {
-    }
-  });
+  std::vector<Schedule> planned(!chains.steps && problems > 1 ? problems : 0);
+  parallel_for(std::ssize(planned), 64 * product_work,
+               [&](Index item) { planned[item] = Problem<T>(request, item).plan(); });
+  Index steps = chains.steps.value_or(0);
+  for (const Schedule& schedule : planned) steps = std::max(steps, schedule.steps);
 
   // Threads take whole problems if there are enough, and otherwise share the work within each.
   const Index sharing = chains.count / problems;
   const bool within = problems < thread_count() && sharing * chains.dim > 1024;
   parallel_for(problems, within ? 0 : product_work * sharing * (steps + 16), [&](Index item) {
-    const Problem<T> problem(request, item);
-    const Index needed = planned ? 0 : problem.plan();
-    if (problems == 1) steps = needed;
-    problem.run(steps);
+    Problem<T> problem(request, item);
+    Schedule schedule = planned.empty() ? problem.plan() : planned[item];
+    if (problems == 1) steps = schedule.steps;
+    schedule.steps = steps;
+    request.step_sizes[item] = schedule.step_size;
+    problem.run(schedule);
   });
   choose_arms(chains);
   return steps;

@@ -16,9 +16,9 @@ template <class T>
 struct ChainGroup {
   Index count, width;
   T *theta, *next;  // Steps that cannot work in place write to `next`, and swap the two.
+  T* momentum;
   const T* minus_b;
   const NoiseBlock& noise;
-  Update<T> update;
   Index done = 0;  // Steps before the present block of noise.
 };
 
@@ -55,43 +55,71 @@ class OnePanel {
     pack_panel(V, dim, 0, width_, rows_, panel_.get());
   }
 
-  void advance(ChainGroup<T>& chain, Index steps) const {
+  template <class Step>
+  void advance(ChainGroup<T>& chain, const Step& update, Index steps) const {
     static constexpr auto kByWidth = []<int... Less>(std::integer_sequence<int, Less...>) {
-      return std::array{&OnePanel::take_steps<Less + 1>...};
-    }(std::make_integer_sequence<int, kMostVectors>{});
-    (this->*kByWidth[width_ / kLanes<T> - 1])(chain, steps);
+      return std::array{&OnePanel::take_steps<Less + 1, Step>...};
+    }(kWidths);
+    (this->*kByWidth[width_ / kLanes<T> - 1])(chain, update, steps);
     spend(steps * rows_ * width_);
   }
 
+  // y = V·x, where both are padded to whole vectors, x with zeros.
+  void multiply(const T* x, T* y) const {
+    static constexpr auto kByWidth = []<int... Less>(std::integer_sequence<int, Less...>) {
+      return std::array{&OnePanel::write_product<Less + 1>...};
+    }(kWidths);
+    (this->*kByWidth[width_ / kLanes<T> - 1])(x, y);
+    spend(rows_ * width_);
+  }
+
  private:
+  static constexpr auto kWidths = std::make_integer_sequence<int, kMostVectors>{};
+
   // A narrow panel has too few sums to hide their latency, so each is split over rows.
   static constexpr int strands(Index vectors) {
     return vectors <= 2 ? std::min(4, kLanes<T>) : vectors <= 6 ? 2 : 1;
   }
 
   template <int Vectors>
-  void take_steps(const ChainGroup<T>& chain, Index steps) const {
+  LMCTS_INLINE void add_product(const T* x, Vec<T> (&total)[Vectors]) const {
     constexpr int kStrands = strands(Vectors), kWidth = Vectors * kLanes<T>;
-    const Update<T> update = chain.update;
-    T* const theta = chain.theta;
-    for (Index step = 0; step < steps; ++step) {
-      Vec<T> gradient[kStrands][Vectors] = {};
-      LMCTS_UNROLL(v, Vectors) gradient[0][v] = load(chain.minus_b + v * kLanes<T>);
-      const T* entries = panel_;
-      for (Index i = 0; i < rows_; i += kStrands) {
-        LMCTS_UNROLL(strand, kStrands) {
-          const Vec<T> factor = splat(theta[i + strand]);
-          LMCTS_UNROLL(v, Vectors) gradient[strand][v] += load(entries + v * kLanes<T>) * factor;
-          entries += kWidth;
-        }
+    Vec<T> part[kStrands][Vectors] = {};
+    LMCTS_UNROLL(v, Vectors) part[0][v] = total[v];
+    const T* entries = panel_;
+    for (Index i = 0; i < rows_; i += kStrands) {
+      LMCTS_UNROLL(strand, kStrands) {
+        const Vec<T> factor = splat(x[i + strand]);
+        LMCTS_UNROLL(v, Vectors) part[strand][v] += load(entries + v * kLanes<T>) * factor;
+        entries += kWidth;
       }
+    }
+    LMCTS_UNROLL(v, Vectors) {
+      total[v] = part[0][v];
+      if constexpr (kStrands > 1) total[v] += part[1][v];
+      if constexpr (kStrands > 2) total[v] += part[2][v] + part[3][v];
+    }
+  }
+
+  template <int Vectors>
+  void write_product(const T* x, T* y) const {
+    Vec<T> product[Vectors] = {};
+    add_product(x, product);
+    LMCTS_UNROLL(v, Vectors) store(y + v * kLanes<T>, product[v]);
+  }
+
+  template <int Vectors, class Step>
+  void take_steps(const ChainGroup<T>& chain, const Step& given, Index steps) const {
+    const Step update = given;
+    T *const theta = chain.theta, *const momentum = chain.momentum;
+    for (Index step = 0; step < steps; ++step) {
+      Vec<T> gradient[Vectors];
+      LMCTS_UNROLL(v, Vectors) gradient[v] = load(chain.minus_b + v * kLanes<T>);
+      add_product(theta, gradient);
       const float* const noise = chain.noise.at(0, step);
       LMCTS_UNROLL(v, Vectors) {
-        Vec<T> total = gradient[0][v];
-        if constexpr (kStrands > 1) total += gradient[1][v];
-        if constexpr (kStrands > 2) total += gradient[2][v] + gradient[3][v];
         const Index j = v * kLanes<T>;
-        store(theta + j, update(load(theta + j), total, noise + j));
+        store(theta + j, update(load(theta + j), momentum + j, gradient[v], noise + j));
       }
     }
   }
@@ -117,12 +145,13 @@ class ManyPanels {
     });
   }
 
-  void advance(ChainGroup<T>& chains, Index steps) const {
+  template <class Step>
+  void advance(ChainGroup<T>& chains, const Step& update, Index steps) const {
     for (Index step = 0; step < steps; ++step) {
       for_each_panel(chains.count, [&](Index first, Index width) {
-        if (width == kPanelWidth) return step_panel<kVectors>(chains, first, step);
-        if (width == kLanes<T>) return step_panel<1>(chains, first, step);
-        step_panel<2>(chains, first, step);
+        if (width == kPanelWidth) return step_panel<kVectors>(chains, update, first, step);
+        if (width == kLanes<T>) return step_panel<1>(chains, update, first, step);
+        step_panel<2>(chains, update, first, step);
       });
       std::swap(chains.theta, chains.next);
     }
@@ -138,8 +167,9 @@ class ManyPanels {
     });
   }
 
-  template <int Vectors>
-  [[gnu::noinline]] void step_panel(const ChainGroup<T>& chains, Index first, Index step) const {
+  template <int Vectors, class Step>
+  [[gnu::noinline]] void step_panel(const ChainGroup<T>& chains, const Step& given, Index first,
+                                    Index step) const {
     const Index width = width_;
     for (Index tile = 0; tile < chains.count; tile += kTileChains) {
       const T* const theta = chains.theta + tile * width;
@@ -158,14 +188,14 @@ class ManyPanels {
           LMCTS_UNROLL(v, Vectors) gradient[c][v] += row[v] * factor;
         }
       }
-      const Update<T> update = chains.update;
-      T* const next = chains.next + tile * width;
+      const Step update = given;
+      T *const next = chains.next + tile * width, *const momentum = chains.momentum + tile * width;
       LMCTS_UNROLL(c, kTileChains) {
         const float* const noise = chains.noise.at(tile + c, step);
         LMCTS_UNROLL(v, Vectors) {
           const Index j = first + v * kLanes<T>;
-          store(next + c * width + j,
-                update(load(theta + c * width + j), gradient[c][v], noise + j));
+          store(next + c * width + j, update(load(theta + c * width + j), momentum + c * width + j,
+                                             gradient[c][v], noise + j));
         }
       }
     }

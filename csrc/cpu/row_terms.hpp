@@ -18,13 +18,18 @@ template <class T>
 struct RowTerms {
   Family family;
   const T *rewards, *weights;
-  T* means = nullptr;  // Out, if wanted of one chain and with no losses: mean(xᵢ·θ).
+  const T* offsets =
+      nullptr;         // Added to the products xᵢ·θ, unless null, to give the predictors zᵢ.
+  T* means = nullptr;  // Out, if wanted of one chain and with no losses: mean(zᵢ).
 
-  // Replaces the predictors of the rows from `first` by wᵢ·(mean(xᵢ·θ) − rᵢ). With kWithLoss it
+  // Replaces the products of the rows from `first` by wᵢ·(mean(zᵢ) − rᵢ). With kWithLoss it
   // returns their weighted losses, summed lane by lane.
   template <class F, bool kWithLoss = false, int Count>
   LMCTS_INLINE Vec<T> to_residuals(Vec<T> (&values)[Count], Index first) const {
     const auto at = [first](auto* each, int v) { return each + first + v * kLanes<T>; };
+    if (offsets) {
+      LMCTS_UNROLL(v, Count) values[v] += load(at(offsets, v));
+    }
     Vec<T> losses = {};
     if constexpr (kWithLoss) {
       LMCTS_UNROLL(v, Count)

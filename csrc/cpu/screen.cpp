@@ -39,6 +39,7 @@ void screen_finite(const char* name, const T* values, Index count) {
 template <class T>
 void screen_glm(const GlmRequest<T>& request) {
   screen_finite("X", request.X, request.rows * request.chains.dim);
+  if (request.offset) screen_finite("offset", request.offset, request.rows);
   check_rows(request.family, request.rewards, request.weights, request.rows);
   screen_chains(request.chains);
 }

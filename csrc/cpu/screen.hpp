@@ -38,7 +38,7 @@ void screen_chains(const Chains<T>& chains) {
   screen_finite("start", chains.start);
 }
 
-// Every array of a GLM's request.
+// Every array of a GLM's request but its prior's, which GlmPrior checks.
 template <class T>
 void screen_glm(const GlmRequest<T>& request);
 

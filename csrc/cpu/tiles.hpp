@@ -47,14 +47,14 @@ class Tiles {
   // chains' vectors are a padded width apart.
   void add(const T* thetas, Index chains, const RowTerms<T>& terms, Index first, Index end,
            T* gradients, double* losses) const {
-    if (chains == 1 && !losses && !terms.means) {
+    if (chains == 1 && !losses && !terms.means && !terms.offsets) {
       return with_family(terms.family,
                          [&]<class F>(F) { add_alone<F>(thetas, terms, first, end, gradients); });
     }
 #if defined(__AVX2__)
     if constexpr (std::is_same_v<T, float>) {
       static_assert(TileRange::kVectors == kVectors && TileRange::kMostDim == kMostDim);
-      if (chains > kChains && !losses && has_chain_pairs()) {
+      if (chains > kChains && !losses && !terms.offsets && has_chain_pairs()) {
         return add_in_pairs({tiles_, dim_, width_, first, end}, thetas, chains, terms, gradients);
       }
     }
@@ -74,7 +74,7 @@ class Tiles {
   template <class F>
   [[gnu::noinline]] void add_alone(const T* theta, const RowTerms<T>& given, Index first, Index end,
                                    T* gradient) const {
-    // A copy that is known to want no means, which spares the loop a branch.
+    // A copy that is known to have no offsets and no means, which spares the loop two branches.
     const RowTerms<T> terms = {given.family, given.rewards, given.weights};
     const Index dim = dim_;
     Vec<T> totals[kMostDim];

@@ -141,8 +141,22 @@ class Call {
                piece.chains * dim);
   }
 
-  Walk<T> walk(const Batched<T>& start, double step_size) const {
-    return {start, chains.theta, dim, Update<T>::of(step_size, chains.temperature), chains.seed,
+  // Queues the momentum's first values, which are a Draw's if the chains continue from its θ.
+  Walk<T> walk(const Batched<T>& start, const Schedule& schedule, bool continues = true) const {
+    const Index count = chains.count * dim;
+    if (chains.start_momentum && continues) {
+      const NumberType own = {NumberType::kFloat, sizeof(T)};
+      by_threads(Convert<T>{chains.start_momentum, own, 1, {count}, {1}, count, chains.momentum},
+                 count);
+    } else if (chains.momentum) {
+      device.fill(chains.momentum, 0, count * sizeof(T));
+    }
+    return {start,
+            chains.theta,
+            chains.momentum,
+            dim,
+            Update<T>::of(schedule, chains.temperature),
+            chains.seed,
             {}};
   }
 

@@ -1,5 +1,5 @@
 // `sample_glm`: screens the rows, settles the schedule, queues the steps, and judges the result.
-#include "common/glm_plan.hpp"
+#include "common/glm_underdamped.hpp"
 #include "cuda/call.hpp"
 
 namespace lmcts::gpu {
@@ -16,15 +16,18 @@ class DeviceLoss final : public GlmLoss<T> {
             call.crews(plan_glm_crews({1, data.dim, sizeof(T), data.rows, 0, false}, call.limits))),
         launch_(plan_strided(ceil_div(data.rows, kBand) * kWarp, call.limits)),
         sums_(call.device.template scratch<RowSums>(launch_.blocks)),
+        longest_square_(call.device.template scratch<double>(1)),
         theta_(call.device.template scratch<T>(Index{3} * data.dim)),
         direction_(theta_ + data.dim),
         result_(direction_ + data.dim) {
     call.device.fill(theta_, 0, data.dim * sizeof(T));
+    call.device.fill(longest_square_, 0, sizeof(double));
     launch_.shared_bytes = launch_.threads / kWarp * sizeof(double);
   }
 
   void move_to(const T* theta, T* gradient) override {
     call_.device.upload(theta_, theta, data_.dim);
+    moved_ = true;
     probe(nullptr, gradient);
   }
 
@@ -34,10 +37,10 @@ class DeviceLoss final : public GlmLoss<T> {
   }
 
   RowCurvature row_curvature() override {
-    run(call_.device, launch_, GlmSums<T>{data_, theta_, sums_});
+    queue_sums(nullptr);
     std::vector<RowSums> parts(launch_.blocks);
     call_.device.download(parts.data(), sums_, launch_.blocks);
-    RowCurvature total;
+    RowCurvature total = {.longest_square = call_.device.read(longest_square_)};
     misfit_ = 0;
     for (const RowSums& part : parts) {
       total.sum += part.curvature;
@@ -52,9 +55,22 @@ class DeviceLoss final : public GlmLoss<T> {
     return *misfit_;
   }
 
+  // Each row's mean where it stands, in device memory.
+  const T* means() {
+    T* const means = call_.device.template scratch<T>(data_.rows);
+    queue_sums(means);
+    return means;
+  }
+
  private:
+  void queue_sums(T* means) {
+    run(call_.device, launch_, GlmSums<T>{data_, theta_, moved_, sums_, longest_square_, means});
+  }
+
   void probe(const T* direction, T* result) {
-    call_.by_crews(GlmProbe<T>{data_, crews_, theta_, direction, result_}, 1);
+    Observations<T> data = data_;
+    if (!moved_) data.offsets = nullptr;
+    call_.by_crews(GlmProbe<T>{data, crews_, theta_, direction, result_}, 1);
     call_.device.download(result, result_, data_.dim);
     call_.poll();
   }
@@ -64,7 +80,9 @@ class DeviceLoss final : public GlmLoss<T> {
   const Crews<T> crews_;
   Launch launch_;
   RowSums* sums_;
+  double* longest_square_;
   T *theta_, *direction_, *result_;
+  bool moved_ = false;
   std::optional<double> misfit_;
 };
 
@@ -75,7 +93,8 @@ void screen(const Call<T>& call, const GlmRequest<T>& request) {
   const Findings found =
       call.screen({{"X", request.X, rows * call.dim},
                    {nullptr, request.rewards, rows, rules.lowest_reward, rules.highest_reward},
-                   {nullptr, request.weights, request.weights ? rows : 0, 0}});
+                   {nullptr, request.weights, request.weights ? rows : 0, 0},
+                   {"offset", request.offset, request.offset ? rows : 0}});
   const Finding row = found[1] != kNothing ? found[1] : found[2];
   if (row == kNothing) return;
   const T weight = request.weights ? call.device.read(request.weights + row) : T{1};
@@ -83,10 +102,20 @@ void screen(const Call<T>& call, const GlmRequest<T>& request) {
 }
 
 template <class T>
-void walk_in_crews(const Call<T>& call, const GlmRequest<T>& request, const GlmWalk<T>& glm,
+GlmPrior fetch_prior(const Call<T>& call, const GlmRequest<T>& request) {
+  const auto fetch = [&](const T* values) {
+    return values ? call.fetch(values, call.dim) : std::vector<T>();
+  };
+  const std::vector<T> ridges = fetch(request.ridges), means = fetch(request.prior_mean);
+  return {call.dim, request.ridge, request.ridges ? ridges.data() : nullptr,
+          request.prior_mean ? means.data() : nullptr};
+}
+
+template <class T>
+void walk_in_crews(const Call<T>& call, const GlmShape& shape, const GlmWalk<T>& glm,
                    const Plan& plan, Index steps) {
-  const Index period = request.variance_reduction ? ceil_div(request.rows, request.batch_size) : 0;
-  GlmCrews<T> job = {glm, call.crews(plan), static_cast<int>(request.batch_size),
+  const Index period = shape.variance_reduction ? ceil_div(shape.rows, shape.batch_size) : 0;
+  GlmCrews<T> job = {glm, call.crews(plan), static_cast<int>(shape.batch_size),
                      static_cast<std::uint32_t>(period),
                      call.device.template scratch<T>(period ? plan.chains * call.dim : 0)};
   call.in_pieces(plan, steps, [&](const Piece& piece) {
@@ -153,31 +182,38 @@ Schedule sample_glm(Device& device, const GlmRequest<T>& request, const Poll& po
   const Chains<T>& chains = request.chains;
   const Call<T> call(device, chains, poll);
   screen(call, request);
-  const Observations<T> data = {request.X,       request.rewards,
-                                request.weights, static_cast<int>(request.rows),
-                                call.dim,        request.family};
+  const GlmPrior prior = fetch_prior(call, request);
+  Observations<T> data = {
+      request.X, request.rewards, request.weights, request.offset, static_cast<int>(request.rows),
+      call.dim,  request.family};
   DeviceLoss<T> loss(call, data);
-  GlmPlan<T> settled = plan_glm(request, loss);
+  GlmPlan<T> settled = plan_glm(request, prior, loss);
+  if (settled.control_variates) data.rewards = loss.means();
 
-  const T* origin = call.store(settled.origin);
-  const Batched<T> start = chains.start.data ? chains.start : Batched<T>{origin, 1, call.dim};
-  const Plan plan = plan_steps(GlmShape{chains.count, call.dim, sizeof(T), request.rows,
-                                        request.batch_size, request.variance_reduction},
-                               call.limits);
+  // The origin, the prior's precisions and its means, in one trip.
+  std::vector<T> vectors = settled.origin;
+  vectors.insert(vectors.end(), prior.ridge.begin(), prior.ridge.end());
+  vectors.insert(vectors.end(), settled.prior_mean.begin(), settled.prior_mean.end());
+  const T *const origin = call.store(vectors), *const ridge = origin + call.dim;
+  const Batched<T> start =
+      chains.start.data && settled.uses_start ? chains.start : Batched<T>{origin, 1, call.dim};
+  const GlmShape shape = {chains.count, call.dim,           sizeof(T),
+                          request.rows, settled.batch_size, request.variance_reduction};
+  const Plan plan = plan_steps(shape, call.limits);
   for (;;) {
     // Each attempt has its own findings, and frees its own memory.
     Device again(device.index());
     const Call<T> attempt(again, chains, poll);
-    const GlmWalk<T> glm = {attempt.walk(start, settled.schedule.step_size), data,
-                            static_cast<T>(request.ridge)};
+    const GlmWalk<T> glm = {attempt.walk(start, settled.schedule, settled.uses_start), data, ridge,
+                            ridge + call.dim};
     if (plan.layout == Layout::kFused) {
       walk_fused(attempt, glm, plan, settled.schedule.steps);
     } else if (plan.layout == Layout::kTiles) {
       walk_in_tiles(attempt, glm, plan, settled.schedule.steps);
     } else {
-      walk_in_crews(attempt, request, glm, plan, settled.schedule.steps);
+      walk_in_crews(attempt, shape, glm, plan, settled.schedule.steps);
     }
-    attempt.by_warps(JudgeDistances<T>{chains.theta, origin, chains.start, chains.count, call.dim,
+    attempt.by_warps(JudgeDistances<T>{chains.theta, origin, start, chains.count, call.dim,
                                        settled.reach, attempt.finding(kLost)},
                      chains.count);
     const Findings found = attempt.finish();
@@ -186,7 +222,7 @@ Schedule sample_glm(Device& device, const GlmRequest<T>& request, const Poll& po
       return settled.schedule;
     }
     if (!retry_with_shorter_step(request, settled)) {
-      refuse_glm_result(request, loss, settled,
+      refuse_glm_result(request, prior, loss, settled,
                         call.fetch(start.of(found[kLost]), call.dim).data());
     }
   }

@@ -2,7 +2,7 @@
 // All pointers are to device memory.
 #pragma once
 
-#include "common/schedule.hpp"
+#include "common/underdamped.hpp"
 #include "cuda/runtime.hpp"
 
 namespace lmcts::gpu {
@@ -24,13 +24,16 @@ inline constexpr Finding kNothing = 0xFFFFFFFFu;
 
 // ---- Steps ----
 
-// θ ← θ − η·∇L(θ) + sqrt(2ητ)·ε, for one coordinate.
+// One coordinate's step: θ ← θ − η·∇L(θ) + sqrt(2ητ)·ε, or that of common/baoab.hpp.
 template <class T>
 struct Update {
   T step_size, noise_scale;
+  Baoab<T> underdamped;
 
-  static Update of(double step_size, double temperature) {
-    return {static_cast<T>(step_size), static_cast<T>(std::sqrt(2 * step_size * temperature))};
+  static Update of(const Schedule& schedule, double temperature) {
+    return {static_cast<T>(schedule.step_size),
+            static_cast<T>(std::sqrt(2 * schedule.step_size * temperature)),
+            Baoab<T>::of({schedule.step_size, schedule.low}, temperature)};
   }
   LMCTS_INLINE T operator()(T theta, T gradient, T noise) const {
     return theta - step_size * gradient + noise_scale * noise;
@@ -41,7 +44,8 @@ struct Update {
 template <class T>
 struct Walk {
   Batched<T> start;
-  T* theta;  // (all chains, dim). Registers and crews keep the chains here between launches.
+  T* theta;     // (all chains, dim). Registers and crews keep the chains here between launches.
+  T* momentum;  // (all chains, dim), or null for Algorithm 1. It is set before the first launch.
   int dim;
   Update<T> update;
   std::uint64_t seed;
@@ -51,6 +55,13 @@ struct Walk {
   LMCTS_INLINE const T* origin(Index chain) const {
     if (piece.first_step > 0) return theta + chain * dim;
     return start.data ? start.of(chain) : nullptr;
+  }
+
+  // Coordinate j of a chain after a step. One thread takes all of a launch's steps on it, so its
+  // momentum stays in the cache, and costs the kernels no register.
+  LMCTS_INLINE T step(const Update<T>& by, Index chain, int j, T now, T gradient, T noise) const {
+    if (!momentum) return by(now, gradient, noise);
+    return by.underdamped(now, momentum[chain * dim + j], gradient, noise);
   }
 };
 
@@ -101,17 +112,27 @@ template <class T>
 struct Observations {
   const T *X, *rewards;
   const T* weights;  // Null for ones.
+  const T* offsets;  // Null for zeros.
   int rows, dim;
   Family family;
 
   LMCTS_INLINE T weight(Index row) const { return weights ? weights[row] : T{1}; }
+  LMCTS_INLINE T offset(Index row) const { return offsets ? offsets[row] : T{0}; }
 };
 
 template <class T>
 struct GlmWalk {
   Walk<T> walk;
   Observations<T> data;
-  T ridge;
+  const T *ridge, *prior_mean;  // (dim).
+
+  // `gradient` is the rows' part.
+  LMCTS_INLINE T step(Index chain, int j, T now, T gradient, T noise) const {
+    return walk.step(walk.update, chain, j, now, with_prior(j, now, gradient), noise);
+  }
+  LMCTS_INLINE T with_prior(int j, T now, T gradient) const {
+    return gradient + ridge[j] * (now - prior_mean[j]);
+  }
 };
 
 template <class T>
@@ -174,16 +195,18 @@ struct TileUpdate : GlmTiles<T> {
 
 // ---- Defaults ----
 
-// Runs `plan_linear` for some consecutive V's, with a crew for each.
+// Runs `plan_linear` or `plan_underdamped` for some consecutive V's, with a crew for each.
 template <class T>
 struct PlanMatrices {
   using Size = Bounds<kCrewThreads>;
   const T* V;
   int dim;
   Schedule given;
+  const double* step_sizes;  // In place of the given one, unless null.
   double temperature;
-  const double* bounds;     // Null for none.
-  const double* longest_b;  // Null if steps are given.
+  bool underdamped, continues;
+  const double* bounds;                     // Null for none.
+  const double *longest_b, *longest_start;  // Null if they are not needed.
   Crews<T> crews;
   int capacity;
   LanczosRow* rows;  // (blocks, capacity).
@@ -192,12 +215,20 @@ struct PlanMatrices {
     bool finished;  // False if it needed more rows.
   }* outcomes;
   Finding* doubted;  // Finds a V whose outcome has a fault or is unfinished.
+
+  template <class Rows>
+  LMCTS_SHARED LinearPlan plan(Schedule own, Spectrum<Rows>& spectrum, double bound,
+                               Longest longest) const {
+    if (underdamped) return plan_underdamped<T>(own, temperature, continues, spectrum, longest);
+    return plan_linear<T>(own, temperature, spectrum, bound, longest.b);
+  }
 };
 
+// The greatest length among the vectors that go with each V.
 template <class T>
-struct LongestTargets {
+struct LongestVectors {
   using Size = Strided;
-  Batched<T> V, b;
+  Batched<T> V, vectors;
   Index chains;
   double* longest;  // (V.count), zero at the launch.
 };
@@ -233,12 +264,15 @@ struct GlmSums {
   using Size = Strided;
   Observations<T> data;
   const T* theta;
-  RowSums* sums;  // (blocks).
+  bool moved;              // Until then all predictors are zero.
+  RowSums* sums;           // (blocks).
+  double* longest_square;  // Zero at the first launch.
+  T* means;                // Out, unless null: (rows).
 };
 
 // ---- Checks ----
 
-inline constexpr int kMostRanges = 5;
+inline constexpr int kMostRanges = 6;
 
 // Finds numbers outside closed ranges, NaN included.
 template <class T>

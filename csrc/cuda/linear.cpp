@@ -16,14 +16,16 @@ class LinearCall {
         request_(request),
         chains_(request.chains),
         V_(request.V),
-        dim_(call_.dim) {}
+        dim_(call_.dim),
+        schedules_(V_.count) {}
 
   Index sample() {
     const bool proven = screen();
     const Plan plan = plan_steps(shape(chains_.count), call_.limits);
-    if (chains_.steps && chains_.step_size && (proven || queue_test_of_stability(plan))) {
+    if (!chains_.underdamped() && chains_.steps && chains_.step_size &&
+        (proven || queue_test_of_stability(plan))) {
       steps_ = *chains_.steps;
-      std::fill_n(request_.step_sizes, V_.count, *chains_.step_size);
+      std::ranges::fill(schedules_, given_schedule(chains_));
     } else {
       settle_schedule();
     }
@@ -33,6 +35,7 @@ class LinearCall {
       walk_apart(plan);
     }
     judge();
+    for (Index i = 0; i < V_.count; ++i) request_.step_sizes[i] = schedules_[i].step_size;
     return steps_;
   }
 
@@ -68,9 +71,13 @@ class LinearCall {
     return {.V = V_.data,
             .dim = dim_,
             .given = given_schedule(chains_),
+            .step_sizes = nullptr,
             .temperature = chains_.temperature,
+            .underdamped = chains_.underdamped(),
+            .continues = chains_.continues,
             .bounds = bounds_,
             .longest_b = nullptr,
+            .longest_start = nullptr,
             .crews = call_.crews(plan),
             .capacity = static_cast<int>(plan.steps),
             .rows = device_.scratch<LanczosRow>(plan.chains * plan.crew.size * plan.steps),
@@ -89,33 +96,49 @@ class LinearCall {
     return verdict_due_ = true;
   }
 
+  // For each V, on the device.
+  const double* longest(const Batched<T>& vectors) {
+    double* lengths = device_.scratch<double>(V_.count);
+    device_.fill(lengths, 0, V_.count * sizeof(double));
+    call_.by_warps(LongestVectors<T>{V_, vectors, chains_.count, lengths}, chains_.count);
+    return lengths;
+  }
+
+  // A search takes one launch here, and the check of kept bounds would take a round trip for each
+  // product. So a continued chain's bounds are found anew.
   void settle_schedule() {
-    double* longest_b = nullptr;
-    if (!chains_.steps) {
-      longest_b = device_.scratch<double>(V_.count);
-      device_.fill(longest_b, 0, V_.count * sizeof(double));
-      call_.by_warps(LongestTargets<T>{V_, request_.b, chains_.count, longest_b}, chains_.count);
-    }
+    const bool underdamped = chains_.underdamped();
+    const double* const longest_b = underdamped || !chains_.steps ? longest(request_.b) : nullptr;
+    const double* const longest_start =
+        underdamped && chains_.continues ? longest(chains_.start) : nullptr;
+    const double* const step_sizes =
+        request_.has_step_sizes
+            ? call_.store(std::vector(request_.step_sizes, request_.step_sizes + V_.count))
+            : nullptr;
     const Plan plan = plan_spectra(shape(V_.count), call_.limits);
     PlanMatrices<T> job = planning_job(plan);
     std::vector<Outcome> outcomes(plan.chains);
     for (Index first = 0; first < V_.count; first += plan.chains) {
       const Index count = std::min(plan.chains, V_.count - first);
+      const auto from_first = [&](const double* each) { return each ? each + first : nullptr; };
       job.V = V_.item(first);
-      job.bounds = bounds_ ? bounds_ + first : nullptr;
-      job.longest_b = longest_b ? longest_b + first : nullptr;
+      job.step_sizes = from_first(step_sizes);
+      job.bounds = from_first(bounds_);
+      job.longest_b = from_first(longest_b);
+      job.longest_start = from_first(longest_start);
       call_.by_crews(job, count);
       device_.download(outcomes.data(), job.outcomes, count);
       call_.poll();
       for (Index i = 0; i < count; ++i) {
+        const Schedule given = given_schedule(request_, first + i);
         if (!outcomes[i].finished) {
+          const auto read = [&](const double* each) { return each ? device_.read(each + i) : 0; };
           auto spectrum = spectrum_from_host(first + i);
-          outcomes[i].plan = plan_linear<T>(job.given, job.temperature, spectrum, kInfinity,
-                                            longest_b ? device_.read(job.longest_b + i) : 0);
+          outcomes[i].plan =
+              job.plan(given, spectrum, kInfinity, {read(job.longest_b), read(job.longest_start)});
         }
-        const Schedule schedule = accept(outcomes[i].plan, chains_);
-        request_.step_sizes[first + i] = schedule.step_size;
-        steps_ = std::max(steps_, schedule.steps);
+        schedules_[first + i] = accept<T>(outcomes[i].plan, given);
+        steps_ = std::max(steps_, schedules_[first + i].steps);
       }
     }
   }
@@ -124,12 +147,15 @@ class LinearCall {
   Spectrum<Lanczos<T, Multiply>> spectrum_from_host(Index item) {
     if (!vectors_) vectors_ = device_.scratch<T>(2 * dim_);
     const Products<T> job = {{V_.item(item), 1, V_.item_size}, dim_, vectors_, vectors_ + dim_};
-    return spectrum_of<T, Multiply>(dim_, [this, job](const T* vector, T* product) {
-      device_.upload(vectors_, vector, dim_);
-      call_.by_warps(job, ceil_div(dim_, kBand));
-      device_.download(product, job.products, dim_);
-      call_.poll();
-    });
+    return spectrum_of<T, Multiply>(
+        dim_,
+        [this, job](const T* vector, T* product) {
+          device_.upload(vectors_, vector, dim_);
+          call_.by_warps(job, ceil_div(dim_, kBand));
+          device_.download(product, job.products, dim_);
+          call_.poll();
+        },
+        chains_.underdamped() ? kMostRows : kMostLangevinRows);
   }
 
   template <int kQuads = 1>
@@ -143,11 +169,11 @@ class LinearCall {
 
   // The layouts in which each chain reads V for itself.
   void walk_apart(const Plan& plan) {
-    LinearWalk<T> linear = {call_.walk(chains_.start, request_.step_sizes[0]), V_, request_.b, {}};
-    if (!chains_.step_size && V_.count > 1) {
+    LinearWalk<T> linear = {call_.walk(chains_.start, schedules_[0]), V_, request_.b, {}};
+    if ((!chains_.step_size || chains_.underdamped()) && V_.count > 1) {
       std::vector<Update<T>> updates(V_.count);
       for (Index i = 0; i < V_.count; ++i) {
-        updates[i] = Update<T>::of(request_.step_sizes[i], chains_.temperature);
+        updates[i] = Update<T>::of(schedules_[i], chains_.temperature);
       }
       linear.updates = call_.store(updates);
     }
@@ -161,7 +187,7 @@ class LinearCall {
 
   void walk_in_tiles(const Plan& plan) {
     T* b = call_.padded(dim_, plan.chains);
-    LinearTiles<T> job = {call_.walk({}, request_.step_sizes[0]),
+    LinearTiles<T> job = {call_.walk({}, schedules_[0]),
                           plan.gradient,
                           0,
                           call_.packed(V_.data, dim_, true),
@@ -208,6 +234,7 @@ class LinearCall {
   const Chains<T>& chains_;
   const Batched<T>& V_;
   const int dim_;
+  std::vector<Schedule> schedules_;  // One for each V.
   Index steps_ = 0;
   bool verdict_due_ = false;
   double* bounds_ = nullptr;

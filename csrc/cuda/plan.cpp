@@ -186,7 +186,7 @@ std::optional<Plan> fused_plan(const GlmShape& shape, const Limits& limits) {
   const Index warps = ceil_div(plan.chains, unit);
   const Index most_warps = block_threads(kFusedThreads, limits) / kWarp;
   fused.threads = kWarp * narrow(ceil_div(warps, ceil_div(warps, most_warps)));
-  const Index row_bytes = (fused.pitch() + 2) * shape.item_bytes;
+  const Index row_bytes = (fused.pitch() + 3) * shape.item_bytes;
   const Index room = std::min<Index>(256 * fused.threads, limits.shared_bytes);
   const auto split_into = [&](Index splits) {
     FusedPlan split = fused;

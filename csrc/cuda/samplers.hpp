@@ -1,7 +1,7 @@
 // The GPU's twins of the samplers in cpu/kernels.hpp, with the same defaults and the same errors.
 //
-// Every array of a request is in device memory, but for `step_sizes`. The results are complete when
-// a sampler returns.
+// Every array of a request is in device memory, but for `step_sizes` and the memos. The results are
+// complete when a sampler returns.
 #pragma once
 
 #include <functional>

@@ -183,7 +183,11 @@ class Array:
         kind, device = result.__dlpack_device__()
         assert kind == CUDA
         capsule = relabel(cls._ask(result), device_type=CPU, device_id=0)
-        return cls(np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule)), device)
+        owner = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+        # NumPy takes an unversioned capsule as read-only, and would not lend that out again.
+        memory = (ctypes.c_char * owner.nbytes).from_address(owner.ctypes.data)
+        memory.owner = owner
+        return cls(np.frombuffer(memory, owner.dtype).reshape(owner.shape), device)
 
 
 class OldArray(Array):

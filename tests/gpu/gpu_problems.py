@@ -55,15 +55,15 @@ def assert_same_draw(found, expected, arms, tolerance=None):
         assert np.all(chosen >= scores.max(-1) - 1e-5 * np.abs(scores).max(-1))
 
 
-def compare(sampler, *arrays, device="cuda", kernel="", tolerance=None, **options):
+def compare(call, *arrays, device="cuda", kernel="", tolerance=None, **options):
     """Draws on both devices. On a pretend GPU, also checks that `kernel` was launched."""
     options.setdefault("seed", 2**63 + 5)
     if gpu_pretence.RUNTIME:
         gpu_pretence.launches()
-    found = sampler(*arrays, device=device, **options)
+    found = call(*arrays, device=device, **options)
     if gpu_pretence.RUNTIME:
         launched = gpu_pretence.launches()
         assert any(all(word in job for word in kernel.split()) for job in launched), launched
     arms = arrays[2] if len(arrays) > 2 else None
-    assert_same_draw(found, sampler(*arrays, **options), arms, tolerance)
+    assert_same_draw(found, call(*arrays, **options), arms, tolerance)
     return found

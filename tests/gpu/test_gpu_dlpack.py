@@ -6,7 +6,7 @@ import pytest
 
 from gpu import gpu_libraries, gpu_pretence
 from gpu.gpu_pretence import Array
-from gpu.gpu_problems import assert_same_draw, f32, f64, glm, linear
+from gpu.gpu_problems import assert_same_draw, f32, glm, linear
 from lmcts_native import Draw, sample, sample_glm
 
 GIVEN = {"steps": 2, "step_size": 0.1, "seed": 3}
@@ -20,9 +20,8 @@ def fetched(draw, get):
 def test_results_are_of_the_inputs_library(library):
     arrays = linear(6, (3,))
     draw = sample(*map(library.put, arrays), steps=2, seed=3)
-    assert all(isinstance(field, library.kind) for field in (draw.theta, draw.arm, draw.step_size))
+    assert all(isinstance(field, library.kind) for field in (draw.theta, draw.arm))
     found = fetched(draw, library.get)
-    found.step_size = library.get(draw.step_size).astype(f64)  # JAX narrows it by default.
     assert_same_draw(found, sample(*arrays, steps=2, seed=3), arrays[2])
 
 
@@ -172,3 +171,15 @@ def test_work_queued_on_cupys_current_stream_comes_first(real_gpu):
         slow_copy(ready, late)
         found = fetched(sample(V, late, **GIVEN), cupy.asnumpy)
     assert_same_draw(found, sample(V, b, **GIVEN), None)
+
+
+def test_a_draw_on_the_gpu_can_be_continued_and_its_schedule_given_back(library):
+    V, b, _ = linear(3, (2,), np.float32)
+    arrays = library.put(V), library.put(b)
+    first = sample(*arrays, seed=0)
+    again = sample(*arrays, steps=first.steps, step_size=first.step_size, seed=0)
+    np.testing.assert_array_equal(library.get(again.theta), library.get(first.theta))
+    run = {"sampler": "underdamped", "steps": 2, "step_size": 0.02, "seed": 1}
+    found = library.get(sample(*arrays, start=first, **run).theta)
+    on_host = sample(V, b, seed=0, device="cuda")
+    np.testing.assert_array_equal(found, sample(V, b, start=on_host, device="cuda", **run).theta)

@@ -85,3 +85,14 @@ def test_a_seed_gives_the_same_bits_every_time(dtype):
         first, *others = (sampler(*arrays, steps=200, seed=1, device="cuda") for _ in range(4))
         for other in others:
             np.testing.assert_array_equal(other.theta, first.theta)
+
+
+def test_default_draws_and_their_continuations_have_the_exact_law(dtype):
+    V, b, _ = linear(40, dtype=dtype)
+    chains, draw = 200_000, None
+    for seed, matrix in enumerate([V, V + 1]):
+        draw = sample(matrix, b, start=draw, chains=chains, seed=seed, device="cuda")
+        exact = matrix.astype(f64)
+        whitened = (draw.theta - np.linalg.solve(exact, b)) @ np.linalg.cholesky(exact)
+        assert np.abs(whitened.mean(0)).max() < 5 / np.sqrt(chains)
+        assert np.abs(np.cov(whitened.T) - np.eye(40)).max() < 7 / np.sqrt(chains)

@@ -3,11 +3,16 @@ import pytest
 
 from gpu import gpu_pretence
 from gpu.gpu_problems import card, compare, f32, f64, linear
-from lmcts_native import sample
+from lmcts_native import Draw, sample
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
 GIVEN = {"steps": 3, "step_size": 0.1}
+each_update = pytest.mark.parametrize(
+    "given",
+    [GIVEN, {"sampler": "underdamped", "steps": 5, "step_size": 0.02}],
+    ids=["langevin", "underdamped"],
+)
 
 
 @pytest.mark.parametrize(
@@ -15,9 +20,10 @@ GIVEN = {"steps": 3, "step_size": 0.1}
     [(dim, f32) for dim in (1, 6, 9, 16, 19, 23, 26, 32)]
     + [(dim, f64) for dim in (3, 5, 12, 13, 20)],
 )
-def test_small_problems_in_registers_match_the_cpu(dim, dtype):
+@each_update
+def test_small_problems_in_registers_match_the_cpu(dim, dtype, given):
     V, b, _ = linear(dim, (3,), dtype)
-    compare(sample, V, b, chains=5, start=b[::-1], kernel="Registers", **GIVEN)
+    compare(sample, V, b, chains=5, start=b[::-1], kernel="Registers", **given)
 
 
 @pytest.mark.parametrize(
@@ -39,10 +45,11 @@ def test_small_problems_in_registers_match_the_cpu(dim, dtype):
         (1, 18, (), 53, f32, "Registers"),
     ],
 )
-def test_each_layout_matches_the_cpu(device, dim, leading, chains, dtype, kernel):
+@each_update
+def test_each_layout_matches_the_cpu(device, dim, leading, chains, dtype, kernel, given):
     V, b, arms = linear(dim, leading, dtype)
     arrays = (V, b) if chains else (V, b, arms)
-    compare(sample, *arrays, start=-b, chains=chains, device=card(device), kernel=kernel, **GIVEN)
+    compare(sample, *arrays, start=-b, chains=chains, device=card(device), kernel=kernel, **given)
 
 
 @pytest.mark.parametrize(("dim", "chains"), [(7, 3), (35, 1), (35, 40)])
@@ -75,11 +82,39 @@ def test_a_broadcast_matrix_gets_a_step_size_for_each_place():
 
 
 @pytest.mark.parametrize(("device", "leading"), [(0, ()), (0, (2,)), (1, (2,))])
-def test_default_steps_are_the_cpus_and_follow_the_longest_b(device, leading):
+@pytest.mark.parametrize("sampler", ["auto", "langevin"])
+def test_default_steps_are_the_cpus_and_follow_the_longest_b(device, leading, sampler):
     V, _, _ = linear(3, leading, f64)
     b = np.array([[[1.0, 0, 0]], [[300, 400, 0]]])
-    far = compare(sample, V, b, device=card(device))
-    assert far.steps > sample(V, b[0], seed=0).steps
+    far = compare(sample, V, b, sampler=sampler, device=card(device))
+    assert far.steps > sample(V, b[0], sampler=sampler, seed=0).steps
+
+
+@pytest.mark.parametrize(
+    ("device", "dim", "chains", "kernel"),
+    [(1, 4, 3, "Registers"), (0, 35, None, "LinearCrews"), (1, 37, 43, "LinearTiles")],
+)
+def test_a_chain_goes_on_with_its_momentum_on_either_device(device, dim, chains, kernel):
+    V, b, _ = linear(dim)
+    run = {"sampler": "underdamped", "chains": chains, "steps": 4, "step_size": 0.02}
+    first = compare(sample, V, b, device=card(device), **run)
+    second = compare(sample, V, b, start=first, seed=1, device=card(device), kernel=kernel, **run)
+    from_theta = sample(V, b, start=Draw(first.theta, None, 0, 0.0), seed=1, **run)
+    assert np.abs(second.theta - from_theta.theta).max() > 0.01
+
+
+def test_default_steps_cover_the_distance_of_a_draw_from_another_problem():
+    V, b, _ = linear(3, dtype=f64)
+    far = sample(V, 1e6 * b, seed=0)
+    draw = sample(V, b, start=far, temperature=1e-6, seed=1, device="cuda")
+    np.testing.assert_allclose(draw.theta, np.linalg.solve(V, b), atol=5e-3)
+
+
+@pytest.mark.parametrize("sampler", ["langevin", "underdamped"])
+@pytest.mark.parametrize("device", [0, 1])
+def test_each_matrix_may_be_given_its_own_step_size(sampler, device):
+    V, b, _ = linear(3, (2,))
+    compare(sample, V, b, sampler=sampler, steps=3, step_size=[0.01, 0.05], device=card(device))
 
 
 def test_a_given_step_size_costs_no_extra_wait_and_no_lanczos_if_a_bound_proves_it(pretence):

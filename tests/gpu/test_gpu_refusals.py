@@ -13,11 +13,11 @@ pytestmark = pytest.mark.usefixtures("gpu")
 NUMBER = r"-?\d+\.\d+(?:e[-+]\d+)?"
 
 
-def assert_refused_alike(error, sampler, **arguments):
+def assert_refused_alike(error, call, **arguments):
     messages = []
     for device in ("cpu", "cuda"):
         with pytest.raises(error) as refusal:
-            sampler(**{"seed": 0, "steps": 2} | arguments, device=device)
+            call(**{"seed": 0, "steps": 2} | arguments, device=device)
         messages.append(str(refusal.value))
     expected, found = messages
     assert re.sub(NUMBER, "#", found) == re.sub(NUMBER, "#", expected)
@@ -64,7 +64,9 @@ def test_a_step_just_past_the_limit_is_refused_while_values_are_finite(dim, lead
         {"V": [[1, 2], [2, 1]], "b": [1, 0]},
         {"V": [[1, 2], [2, 1]], "b": [1, -1], "step_size": 0.3, "steps": 30},
         {"V": f32([[1, 2], [2, 1]]), "b": [1, -1], "step_size": 0.3, "steps": 400},
-        {"V": np.diag([1, 1e-9]), "b": [1, 0], "steps": None},
+        {"V": np.diag([1, 1e-9]), "b": [1, 0], "steps": None, "sampler": "langevin"},
+        {"V": np.diag([1, 1e-12]), "b": [1, 0], "steps": None},
+        {"V": f32(np.diag([1, 1e-8])), "b": [0, 0], "steps": None},
         {"V": f32([[1e-30]]), "b": [1e30]},
         {"V": f32([[1]]), "b": [1e30], "arms": [[1e30]]},
         {"V": np.eye(2), "b": [1, 2, 3]},
@@ -77,6 +79,8 @@ def test_a_step_just_past_the_limit_is_refused_while_values_are_finite(dim, lead
         "runs-off",
         "overflows",
         "slow",
+        "slow-with-momentum",
+        "unresolved",
         "large-b",
         "large-arms",
         "shape",
@@ -96,12 +100,16 @@ def test_what_is_not_numbers_is_refused(b):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [(name, np.nan) for name in ("X", "rewards", "weights", "arms", "start")]
-    + [("rewards", 1.5), ("rewards", -1), ("weights", -1)],
+    [
+        (name, np.nan)
+        for name in ("X", "rewards", "weights", "arms", "start", "offset", "ridge", "prior_mean")
+    ]
+    + [("ridge", 0), ("rewards", 1.5), ("rewards", -1), ("weights", -1)],
 )
 def test_glm_values_must_be_in_range(name, value):
     X, rewards, arms = glm(70, 3)
     arrays = {"X": X, "rewards": rewards, "arms": arms, "weights": np.ones(70), "start": np.ones(3)}
+    arrays |= {"offset": np.ones(70), "ridge": np.ones(3), "prior_mean": np.ones(3)}
     arrays[name].flat[-1] = value
     assert_refused_alike(ValueError, sample_glm, **arrays)
 
@@ -110,7 +118,9 @@ def test_glm_values_must_be_in_range(name, value):
     "arguments",
     [
         {"family": "bernoulli", "step_size": 5.0},
-        {"family": "poisson", "start": [12, 12], "steps": 4},
+        {"family": "poisson", "sampler": "langevin", "start": [12, 12], "steps": 4},
+        {"family": "poisson", "sampler": "underdamped", "start": [25, 25], "steps": 4},
+        {"family": "bernoulli", "sampler": "underdamped", "step_size": 0.5},
     ],
 )
 def test_a_diverging_glm_chain_is_refused(arguments):

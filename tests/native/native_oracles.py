@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 import numpy as np
-from scipy.special import expit
+from scipy import stats
+from scipy.special import expit, softmax
 
 from lmcts_native import noise
 
@@ -48,13 +49,28 @@ def glm_problem(family, rows, dim, dtype=np.float64, seed=0):
     return X.astype(dtype), draws[family](mean).astype(dtype)
 
 
-def replay(gradient, start, *, steps, step_size, temperature, seed):
-    """Algorithm 1 from `start` (..., d), where `gradient(theta, step)` is that of all chains."""
+def replay(gradient, start, *, steps, step_size, temperature, seed, sampler="langevin", tuned=0.8):
+    """Algorithm 1 from `start` (..., d), where `gradient(theta, step)` is that of all chains.
+
+    An underdamped chain is tuned for curvatures from this share of the highest.
+    """
     theta = np.array(start, dtype=np.float64)
     dim = theta.shape[-1]
-    for step, draws in enumerate(noise(seed, steps=steps, chains=theta.size // dim, dim=dim)):
-        kick = np.sqrt(2 * step_size * temperature) * draws.reshape(theta.shape)
-        theta = theta - step_size * gradient(theta, step) + kick
+    noises = noise(seed, steps=steps, chains=theta.size // dim, dim=dim).reshape(-1, *theta.shape)
+    if sampler == "langevin":
+        for step, epsilon in enumerate(noises):
+            kick = np.sqrt(2 * step_size * temperature) * epsilon
+            theta = theta - step_size * gradient(theta, step) + kick
+        return theta
+    high = 1.15 / (2 * step_size)
+    low = tuned * high
+    alpha = 4 / (high**0.5 + low**0.5) ** 2
+    beta = ((high**0.5 - low**0.5) / (high**0.5 + low**0.5)) ** 2
+    before, last_epsilon = theta, 0
+    for step, epsilon in enumerate(noises):
+        kick = np.sqrt(alpha * (1 - beta) * temperature / 2) * (epsilon + last_epsilon)
+        after = theta - alpha * gradient(theta, step) + beta * (theta - before) + kick
+        theta, before, last_epsilon = after, theta, epsilon
     return theta
 
 
@@ -80,13 +96,25 @@ def philox(seed, chain, step, block):
 
 
 def replay_glm(
-    X, rewards, start, *, family, ridge, weights, batch_size=None, variance_reduction=False, **run
+    X,
+    rewards,
+    start,
+    *,
+    family,
+    ridge,
+    weights,
+    prior_mean=0.0,
+    offset=0.0,
+    batch_size=None,
+    variance_reduction=False,
+    **run,
 ):
     """`start` has shape (chains, d)."""
     X, rows, anchors = X.astype(np.float64), len(X), {}
+    offset = np.broadcast_to(offset, rows)
 
     def over(picked, theta):
-        residuals = MEANS[family](X[picked] @ theta) - rewards[picked]
+        residuals = MEANS[family](X[picked] @ theta + offset[picked]) - rewards[picked]
         return (weights[picked] * residuals) @ X[picked]
 
     def estimate(chain, theta, step):
@@ -102,7 +130,8 @@ def replay_glm(
         return over(slice(None), anchors[chain]) + rows / batch_size * change
 
     def gradient(thetas, step):
-        return np.array([estimate(*each, step) for each in enumerate(thetas)]) + ridge * thetas
+        of_rows = np.array([estimate(*each, step) for each in enumerate(thetas)])
+        return of_rows + ridge * (thetas - prior_mean)
 
     return replay(gradient, start, **run)
 
@@ -118,6 +147,55 @@ def assert_moments(draws, mean, covariance, slack=0.0):
     error = 4.5 / np.sqrt(len(draws))
     assert np.abs(white.mean(axis=1)).max() < error + slack
     assert np.abs(np.cov(white) - np.eye(len(mean))).max() < np.sqrt(2) * error + slack
+
+
+def loss(
+    thetas, X, rewards, family, ridge=1.0, prior_mean=0.0, offset=0.0, weights=None, temperature=1.0
+):
+    z = thetas @ np.asarray(X, float).T + offset
+    with np.errstate(over="ignore"):
+        rows = CUMULANTS[family](z) - rewards * z
+    rows = rows.sum(-1) if weights is None else rows @ weights
+    return (rows + (ridge * (thetas - prior_mean) ** 2).sum(-1) / 2) / temperature
+
+
+def moments(points, log_weights):
+    weights = np.exp(log_weights - log_weights.max())
+    return np.average(points, 0, weights), np.atleast_2d(np.cov(points.T, aweights=weights, ddof=0))
+
+
+def quadrature(draws, X, rewards, reach=16, **model):
+    """The draws only place the grid, whose edges, `reach` deviations out, must hold no mass."""
+    dim = draws.shape[1]
+    axis = np.linspace(-reach, reach, {1: 4001, 2: 401 if reach == 16 else 10 * reach + 1}[dim])
+    grid = np.stack(np.meshgrid(*[axis] * dim), axis=-1).reshape(-1, dim)
+    points = draws.mean(0) + grid @ np.linalg.cholesky(np.atleast_2d(np.cov(draws.T))).T
+    losses = loss(points, X, np.asarray(rewards), **model)
+    assert losses[np.abs(grid).max(1) == reach].min() > losses.min() + 12
+    return moments(points, -losses)
+
+
+def assert_within(draws, mean, covariance, deviations):
+    """The mean and the spread, in every direction."""
+    white = np.linalg.solve(np.linalg.cholesky(covariance), (draws - mean).T)
+    assert np.linalg.norm(white.mean(axis=1)) < deviations
+    assert np.abs(np.linalg.eigvalsh(np.atleast_2d(np.cov(white))) ** 0.5 - 1).max() < deviations
+
+
+def with_intercept(column):
+    return np.column_stack([np.ones(len(column)), column])
+
+
+def importance_moments(draws, count, X, rewards, **model):
+    """The draws only shape the proposal, which is wider than they are and has heavier tails."""
+    factor = np.linalg.cholesky(np.cov(draws.T))
+    proposal = stats.multivariate_t(np.zeros(len(factor)), df=20, seed=0)
+    white = proposal.rvs(count)
+    points = draws.mean(0) + white @ factor.T
+    losses = [loss(part, X, rewards, **model) for part in np.array_split(points, count // 100)]
+    log_weights = -np.concatenate(losses) - proposal.logpdf(white)
+    weights = softmax(log_weights)
+    return *moments(points, log_weights), 1 / (weights @ weights)
 
 
 def run_python(*arguments, **variables):

@@ -182,6 +182,8 @@ SHARED = [
 STEPPED = [
     ({"start": np.ones(4)}, ValueError, r"start has shape \(4,\); expected \(\.\.\., 3\)"),
     ({"start": np.ones((4, 3)), "arms": np.ones((5, 2, 3))}, ValueError, r"broadcast with \(5,\)"),
+    ({"sampler": "hmc"}, ValueError, "sampler is 'hmc'; expected 'auto', 'langevin'"),
+    ({"sampler": 1}, TypeError, "sampler is 1; expected 'auto', 'langevin'"),
     ({"steps": 0}, ValueError, "steps is 0"),
     ({"steps": 2**31}, ValueError, "steps is 2147483648; expected an integer from 1 to 2000000000"),
     ({"steps": 1.5}, TypeError, "steps is 1.5"),
@@ -222,7 +224,7 @@ GLM = [
     ({"variance_reduction": "yes"}, TypeError, "expected True or False"),
 ]
 REFUSALS = {
-    sample: SHARED + STEPPED + LINEAR,
+    sample: [*SHARED, *STEPPED, *LINEAR, ({"sampler": "mala"}, ValueError, "or 'underdamped'")],
     sample_cholesky: SHARED + LINEAR,
     sample_glm: SHARED + STEPPED + GLM,
 }

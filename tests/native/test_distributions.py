@@ -58,6 +58,12 @@ def test_moments_match_the_k_step_closed_form(dtype, steps, shared):
 @pytest.mark.parametrize("offset", [1, 1e6])
 def test_a_bare_call_is_a_posterior_draw_however_far_the_mean(offset):
     draw = sample(V, offset * b, chains=20_000, seed=0)
+    assert_moments(draw.theta, np.linalg.solve(V, offset * b), np.linalg.inv(V))
+
+
+@pytest.mark.parametrize("offset", [1, 1e6])
+def test_algorithm_1_adds_a_third_to_the_variance_at_its_default_step(offset):
+    draw = sample(V, offset * b, sampler="langevin", chains=20_000, seed=0)
     covariance = np.linalg.inv(V - draw.step_size * V @ V / 2)
     assert_moments(draw.theta, np.linalg.solve(V, offset * b), covariance)
     stiffest = np.linalg.eigh(V)[1][:, -1]
@@ -87,7 +93,7 @@ def test_glm_draws_match_quadrature(family, gradient):
     density = np.exp((loss.min() - loss) / temperature)
 
     model = {"family": family, "weights": weights, "ridge": ridge, "temperature": temperature}
-    step_size = sample_glm(X, rewards, steps=1, **model).step_size / 12
+    step_size = sample_glm(X, rewards, sampler="langevin", steps=1, **model).step_size / 12
     draw = sample_glm(
         X.astype(np.float32),
         rewards,
@@ -107,7 +113,16 @@ def test_variance_reduction_removes_the_widening_that_minibatches_cause():
     X, rewards = glm_problem("gaussian", 1000, 2)
 
     def variance(**gradient):
-        draw = sample_glm(X, rewards, family="gaussian", chains=1000, steps=60, seed=0, **gradient)
+        draw = sample_glm(
+            X,
+            rewards,
+            family="gaussian",
+            sampler="langevin",
+            chains=1000,
+            steps=60,
+            seed=0,
+            **gradient,
+        )
         return draw.theta.var(axis=0).mean()
 
     full = variance()
@@ -118,4 +133,4 @@ def test_variance_reduction_removes_the_widening_that_minibatches_cause():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_with_no_rows_the_draws_are_the_priors(family):
     draw = sample_glm(np.empty((0, 3)), [], family=family, ridge=4.0, chains=5000, seed=0)
-    assert_moments(draw.theta, np.zeros(3), np.eye(3) / 4 * 4 / 3)
+    assert_moments(draw.theta, np.zeros(3), np.eye(3) / 4)

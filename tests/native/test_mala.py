@@ -7,12 +7,15 @@ from scipy import optimize, special, stats
 
 from lmcts_native import sample_glm
 from native.native_oracles import (
-    CUMULANTS,
     DTYPES,
     FAMILIES,
     MEANS,
     assert_moments,
+    assert_within,
     glm_problem,
+    importance_moments,
+    quadrature,
+    with_intercept,
 )
 
 CHAINS = 20_000
@@ -20,41 +23,6 @@ CHAINS = 20_000
 
 def mala(X, rewards, **options):
     return sample_glm(X, rewards, sampler="mala", **{"seed": 0} | options)
-
-
-def loss(thetas, X, rewards, family, ridge=1.0, weights=None, temperature=1.0):
-    z = thetas @ np.asarray(X, float).T
-    with np.errstate(over="ignore"):
-        rows = CUMULANTS[family](z) - rewards * z
-    rows = rows.sum(-1) if weights is None else rows @ weights
-    return (rows + ridge * (thetas**2).sum(-1) / 2) / temperature
-
-
-def moments(points, log_weights):
-    weights = np.exp(log_weights - log_weights.max())
-    return np.average(points, 0, weights), np.atleast_2d(np.cov(points.T, aweights=weights, ddof=0))
-
-
-def quadrature(draws, X, rewards, **model):
-    """The draws only place the grid, whose edges must hold no mass."""
-    dim = draws.shape[1]
-    axis = np.linspace(-16, 16, {1: 4001, 2: 401}[dim])
-    grid = np.stack(np.meshgrid(*[axis] * dim), axis=-1).reshape(-1, dim)
-    points = draws.mean(0) + grid @ np.linalg.cholesky(np.atleast_2d(np.cov(draws.T))).T
-    losses = loss(points, X, np.asarray(rewards), **model)
-    assert losses[np.abs(grid).max(1) == 16].min() > losses.min() + 12
-    return moments(points, -losses)
-
-
-def assert_within(draws, mean, covariance, deviations):
-    """The mean and the spread, in every direction."""
-    white = np.linalg.solve(np.linalg.cholesky(covariance), (draws - mean).T)
-    assert np.linalg.norm(white.mean(axis=1)) < deviations
-    assert np.abs(np.linalg.eigvalsh(np.atleast_2d(np.cov(white))) ** 0.5 - 1).max() < deviations
-
-
-def with_intercept(column):
-    return np.column_stack([np.ones(len(column)), column])
 
 
 INCOMES = np.array([18.0, 23, 31, 35, 42, 47, 58, 64, 90, 140]) * 1000
@@ -133,18 +101,6 @@ def test_with_no_rows_or_no_weight_the_draws_are_the_priors(family):
         assert_moments(draw.theta, np.zeros(3), np.eye(3) / 4)
 
 
-def importance_moments(draws, count, X, rewards, **model):
-    """The draws only shape the proposal, which is wider than they are and has heavier tails."""
-    factor = np.linalg.cholesky(np.cov(draws.T))
-    proposal = stats.multivariate_t(np.zeros(len(factor)), df=20, seed=0)
-    white = proposal.rvs(count)
-    points = draws.mean(0) + white @ factor.T
-    losses = [loss(part, X, rewards, **model) for part in np.array_split(points, count // 100)]
-    log_weights = -np.concatenate(losses) - proposal.logpdf(white)
-    weights = special.softmax(log_weights)
-    return *moments(points, log_weights), 1 / (weights @ weights)
-
-
 @pytest.mark.parametrize(("family", "dim"), [("bernoulli", 21), ("poisson", 8), ("poisson", 66)])
 def test_many_columns_match_importance_sampling(family, dim):
     X, rewards = glm_problem(family, 150, dim)
@@ -198,7 +154,7 @@ def test_the_acceptance_is_the_share_of_chains_that_moved():
     draw = mala([[1.0]], [1], family="poisson", start=[-2.0], steps=1, step_size=4, chains=999)
     assert 0.1 < draw.acceptance < 0.9
     assert draw.acceptance == pytest.approx(np.mean(np.abs(draw.theta + 2) > 1e-6))
-    assert sample_glm([[1.0]], [1]).acceptance is None
+    assert sample_glm([[1.0]], [1], sampler="underdamped").acceptance is None
 
 
 def test_the_schedule_is_the_posteriors_own_and_can_be_given_back():
@@ -213,8 +169,8 @@ def test_the_schedule_is_the_posteriors_own_and_can_be_given_back():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"sampler": "nuts"}, ValueError, "sampler is 'nuts'; expected 'langevin' or 'mala'"),
-        ({"sampler": None}, TypeError, "sampler is None; expected 'langevin' or 'mala'"),
+        ({"sampler": "nuts"}, ValueError, "sampler is 'nuts'; expected 'auto', .* or 'mala'"),
+        ({"sampler": None}, TypeError, "sampler is None; expected 'auto', .* or 'mala'"),
         ({"batch_size": 1}, ValueError, "batch_size is 1 but sampler is 'mala'"),
         ({"batch_size": 9, "variance_reduction": True}, ValueError, "batch_size is 9 but sampler"),
         ({"device": "cuda"}, ValueError, "sampler is 'mala' but device is 'cuda'"),

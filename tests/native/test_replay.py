@@ -17,6 +17,12 @@ from native.native_oracles import (
 )
 
 RUN = {"steps": 7, "step_size": 0.11, "temperature": 0.6, "seed": 2**63 + 5}
+# Three steps are too few for the flat directions, so their number alone tunes the momentum.
+each_update = pytest.mark.parametrize(
+    "run",
+    [RUN, RUN | {"sampler": "underdamped", "steps": 3, "step_size": 0.03}],
+    ids=["langevin", "underdamped"],
+)
 pytestmark = pytest.mark.parametrize("dtype", DTYPES)
 
 
@@ -24,23 +30,25 @@ def start_for(*shape, dtype):
     return (np.random.default_rng(1).normal(size=shape) / 4).astype(dtype)
 
 
-def test_one_chain_at_every_width_of_panel_and_triangle(dtype):
+@each_update
+def test_one_chain_at_every_width_of_panel_and_triangle(dtype, run):
     for dim in [*range(1, 106), 511, 513, 725, 1023, 1030, 2055]:
         V, b = linear_problem(dim, dtype)
         start = start_for(dim, dtype=dtype)
-        draw = sample(V, b, start=start, **RUN)
+        draw = sample(V, b, start=start, **run)
         assert draw.theta.dtype == dtype
-        assert_close(draw.theta, replay_linear(V, b, start, **RUN), dtype)
+        assert_close(draw.theta, replay_linear(V, b, start, **run), dtype)
 
 
 @pytest.mark.parametrize("chains", [2, 3, 4, 5, 9, 37])
-def test_chains_on_one_matrix_at_every_ragged_edge(dtype, chains):
+@each_update
+def test_chains_on_one_matrix_at_every_ragged_edge(dtype, chains, run):
     for dim in [*range(1, 27), 47, 48, 49, 97, 259]:
         V, _ = linear_problem(dim, dtype)
         start = start_for(chains, dim, dtype=dtype)
         b = start[::-1] * 3
         assert_close(
-            sample(V, b, start=start, **RUN).theta, replay_linear(V, b, start, **RUN), dtype
+            sample(V, b, start=start, **run).theta, replay_linear(V, b, start, **run), dtype
         )
 
 
@@ -82,15 +90,15 @@ def test_the_best_arm_is_chosen_and_ties_go_to_the_lowest_index(dtype):
         np.testing.assert_array_equal(draw.arm, (draw.theta.astype(float) @ arms.T).argmax(-1))
 
 
-def check_glm(family, rows, dim, dtype, chains=2, **minibatch):
+def check_glm(family, rows, dim, dtype, chains=2, **given):
     X, rewards = glm_problem(family, rows, dim, dtype)
     weights = np.random.default_rng(2).integers(0, 4, rows).astype(dtype) / 2
     start = start_for(chains, dim, dtype=dtype)
-    options = RUN | {"family": family, "ridge": 0.7, "weights": weights, **minibatch}
-    options["step_size"] = 0.05 / (1 + rows / min(dim, minibatch.get("batch_size", dim)))
+    options = RUN | {"family": family, "ridge": 0.7, "weights": weights, **given}
+    options["step_size"] = 0.05 / (1 + rows / min(dim, given.get("batch_size", dim)))
     draw = sample_glm(X, rewards, start=start, **options)
     assert draw.theta.dtype == dtype
-    assert_close(draw.theta, replay_glm(X, rewards, start, **options), dtype)
+    assert_close(draw.theta, replay_glm(X, rewards, start, tuned=0.5625, **options), dtype)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -110,11 +118,29 @@ def test_chains_that_share_a_pass_at_every_ragged_edge(dtype, family, chains):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("sampler", ["langevin", "mala"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"sampler": "underdamped", "steps": 3},
+        {"batch_size": 9},
+        {"batch_size": 9, "variance_reduction": True},
+    ],
+    ids=["langevin", "underdamped", "sgld", "svrg"],
+)
+def test_a_prior_of_ones_own_and_offsets_in_every_layout(dtype, family, given):
+    for rows, dim, chains in [(70, 1, 1), (129, 7, 2), (200, 20, 14), (67, 67, 3)]:
+        ridge, prior_mean = np.linspace(0.2, 1.2, dim), np.linspace(-1, 2, dim)
+        own = {"ridge": ridge, "prior_mean": prior_mean, "offset": np.linspace(-2, 0.5, rows)}
+        check_glm(family, rows, dim, dtype, chains, **own, **given)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("sampler", ["langevin", "underdamped", "mala"])
 def test_a_glm_chain_has_the_same_bits_however_many_run_beside_it(dtype, family, sampler):
     for rows, dim in [(2000, 21), (300, 70)]:
         X, rewards = glm_problem(family, rows, dim, dtype)
-        run = RUN | {"family": family, "sampler": sampler, "step_size": 0.003}
+        run = RUN | {"family": family, "sampler": sampler, "step_size": 0.001}
         everyone = sample_glm(X, rewards, chains=29, **run).theta
         for chains in (1, 2, 3, 4, 13):
             some = sample_glm(X, rewards, chains=chains, **run).theta

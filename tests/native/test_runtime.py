@@ -21,16 +21,31 @@ TALL, WIDE = glm_problem("poisson", 100_000, 10, np.float32), glm_problem("berno
 WORK = {
     "chains": lambda: sample(*SMALL, np.eye(20), chains=1001, seed=0),
     "problems": lambda: sample(*BATCH, seed=0),
+    "continued": lambda: sample(*BATCH, start=sample(*BATCH, seed=0), seed=1),
+    "algorithm 1": lambda: sample(*SMALL, sampler="langevin", chains=1001, seed=0),
     "bands": lambda: sample(*LARGE, steps=9, seed=0),
     "panels": lambda: sample(*LARGE, chains=4, steps=3, seed=0),
     "groups": lambda: sample(*LARGE, chains=21, steps=3, seed=0),
-    "tiled segments": lambda: sample_glm(*TALL, family="poisson", steps=5, seed=0),
-    "row segments": lambda: sample_glm(*WIDE, steps=5, chains=3, seed=0),
-    "shared passes": lambda: sample_glm(*TALL, family="poisson", steps=3, chains=9, seed=0),
+    "tiled segments": lambda: sample_glm(
+        *TALL, family="poisson", sampler="langevin", steps=5, seed=0
+    ),
+    "row segments": lambda: sample_glm(*WIDE, sampler="underdamped", steps=5, chains=3, seed=0),
+    "shared passes": lambda: sample_glm(
+        *TALL, family="poisson", sampler="underdamped", steps=3, chains=9, seed=0
+    ),
     "mala": lambda: sample_glm(*TALL, family="poisson", sampler="mala", chains=9, seed=0),
     "wide mala": lambda: sample_glm(*WIDE, sampler="mala", steps=3, step_size=1, chains=3, seed=0),
     "minibatches": lambda: sample_glm(
-        *WIDE, batch_size=500, variance_reduction=True, steps=20, chains=5, seed=0
+        *WIDE,
+        sampler="langevin",
+        batch_size=500,
+        variance_reduction=True,
+        steps=20,
+        chains=5,
+        seed=0,
+    ),
+    "control variates": lambda: sample_glm(
+        *WIDE, sampler="underdamped", batch_size=500, steps=20, chains=5, seed=0
     ),
     "factor": lambda: sample_cholesky(*LARGE, chains=130, seed=0),
     "factors": lambda: sample_cholesky(*BATCH, seed=0),
@@ -127,12 +142,17 @@ ENDLESS = {
     "chains": lambda: sample(*SMALL, chains=100, **FOR_EVER),
     "bands": lambda: sample(*LARGE, **FOR_EVER),
     "problems": lambda: sample(*BATCH, **FOR_EVER),
-    "rows": lambda: sample_glm(*WIDE, **FOR_EVER),
-    "shared passes": lambda: sample_glm(*TALL, family="poisson", chains=50, **FOR_EVER),
+    "the spectrum": lambda: sample(np.diag(np.geomspace(1, 1e8, 1500)), np.zeros(1500)),
+    "rows": lambda: sample_glm(*WIDE, sampler="langevin", **FOR_EVER),
+    "shared passes": lambda: sample_glm(
+        *TALL, family="poisson", sampler="underdamped", chains=50, **FOR_EVER
+    ),
     "mala": lambda: sample_glm([[1.0]], [1], sampler="mala", chains=5, **FOR_EVER),
     "mala's mode": lambda: sample_glm(np.eye(2048), np.ones(2048), sampler="mala", **FOR_EVER),
     "no rows": lambda: sample_glm(np.empty((0, 1)), [], **FOR_EVER),
-    "minibatches": lambda: sample_glm(*WIDE, batch_size=8, chains=4, **FOR_EVER),
+    "minibatches": lambda: sample_glm(
+        *WIDE, sampler="langevin", batch_size=8, chains=4, **FOR_EVER
+    ),
     "factor": lambda: sample_cholesky(np.eye(7000), np.zeros(7000)),
 }
 

@@ -1,14 +1,18 @@
-"""The default step size and steps, and divergence."""
+"""Algorithm 1's default step size and steps, and divergence."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import root
 
-from lmcts_native import sample, sample_glm
+import lmcts_native
 from native.native_oracles import DTYPES, FAMILIES, MEANS, glm_problem, with_spectrum
+
+sample = partial(lmcts_native.sample, sampler="langevin")
+sample_glm = partial(lmcts_native.sample_glm, sampler="langevin")
 
 SPECTRA = {
     "one": [3.0],

@@ -45,15 +45,24 @@ class Observations {
           return block;
         }),
         rewards_(round_up(rows, kBlock)),
-        weights_(rewards_.size()) {
+        weights_(rewards_.size()),
+        offsets_(Vector::Zero(rows)) {
     for (Index i = 0; i < rows; ++i) {
       rewards_[i] = request.rewards[i];
       weights_[i] = request.weights ? request.weights[i] : 1;
+      if (request.offset) offsets_[i] = request.offset[i];
     }
   }
 
   Matrix block(Index first, Index size) const { return block_(first, size); }
   double weight(Index row) const { return weights_[row]; }
+  const Vector& offsets() const { return offsets_; }
+
+  // Of the block from row `first`.
+  Vector predictors(const Matrix& block, Index first, const Vector& theta) const {
+    const Vector products = block * theta;
+    return products + offsets_.segment(first, block.rows());
+  }
 
   // Of the block from row `first`.
   BlockTerms terms(Index first, const Vector& predictors) const {
@@ -79,20 +88,37 @@ class Observations {
   Family family_;
   std::function<Matrix(Index, Index)> block_;
   std::vector<double> rewards_, weights_;
+  Vector offsets_;
 };
 
 void add_squares(const Matrix& rows, double scale, Matrix& lower) {
   lower.selfadjointView<Eigen::Lower>().rankUpdate(rows.transpose(), scale);
 }
 
-// The lower triangle of scale·WᵀW.
-Matrix prior_curvature(const Matrix& W, double scale) {
-  Matrix lower = Matrix::Zero(W.rows(), W.rows());
-  for_each_block(0, W.rows(), W.size(), [&](Index first, Index size) {
-    add_squares(W.middleRows(first, size), scale, lower);
-  });
-  return lower;
-}
+// The prior, with its precisions as shares of the largest.
+struct Prior {
+  double strongest;
+  Vector shares, mean;
+
+  explicit Prior(const GlmPrior& prior)
+      : strongest(prior.strongest),
+        shares(Vector::Map(prior.ridge.data(), prior.dim()) / strongest),
+        mean(Vector::Map(prior.mean.data(), prior.dim())) {}
+
+  // Its gradient, over `strongest`.
+  Vector slope(const Vector& theta) const { return shares.cwiseProduct(theta - mean); }
+
+  // The lower triangle of Wᵀ·diag(ridge)·W.
+  Matrix curvature(const Matrix& W) const {
+    Matrix lower = Matrix::Zero(W.rows(), W.rows());
+    for_each_block(0, W.rows(), W.size(), [&](Index first, Index size) {
+      Matrix rows = W.middleRows(first, size);
+      for (Index i = 0; i < size; ++i) rows.row(i) *= std::sqrt(shares[first + i]);
+      add_squares(rows, strongest, lower);
+    });
+    return lower;
+  }
+};
 
 Matrix times_basis(const Matrix& rows, const Matrix& W) {
   return rows * W.triangularView<Eigen::Upper>();
@@ -100,12 +126,22 @@ Matrix times_basis(const Matrix& rows, const Matrix& W) {
 
 class Newton {
  public:
-  Newton(const Observations& data, double ridge)
+  Newton(const Observations& data, const Prior& prior)
       : theta(Vector::Zero(data.dim)),
         W(Matrix::Identity(data.dim, data.dim)),
         data_(data),
-        ridge_(ridge),
-        predictors_(Vector::Zero(data.rows)) {}
+        prior_(prior),
+        predictors_(data.offsets()) {}
+
+  void move_if_lower(const Vector& guess) {
+    Vector predictors(data_.rows);
+    for_each_block(0, data_.rows, data_.dim, [&](Index first, Index size) {
+      predictors.segment(first, size) = data_.predictors(data_.block(first, size), first, guess);
+    });
+    if (!(loss(guess, predictors) < loss(theta, predictors_))) return;
+    theta = guess;
+    predictors_ = predictors;
+  }
 
   // Where the rows are separable the loss is tiny long before the mode, while its curvature still
   // falls by e at each iteration. So the search ends only once the curvature has settled too.
@@ -130,6 +166,14 @@ class Newton {
     Matrix hessian;  // The lower triangle.
   };
 
+  double loss(const Vector& point, const Vector& predictors) const {
+    double total = prior_.strongest * prior_.slope(point).dot(point - prior_.mean) / 2;
+    for_each_block(0, data_.rows, 0, [&](Index first, Index size) {
+      total += Vector::Map(data_.terms(first, predictors.segment(first, size)).loss, size).sum();
+    });
+    return total;
+  }
+
   // In the coordinates of W. The rows are summed in parts that depend on their shape alone.
   Derivatives differentiate() {
     const Index dim = data_.dim;
@@ -147,7 +191,8 @@ class Newton {
         add_squares(whitened, 1, parts[part].hessian);
       });
     });
-    Derivatives total = {ridge_ * (W.transpose() * theta), prior_curvature(W, ridge_)};
+    Derivatives total = {prior_.strongest * (W.transpose() * prior_.slope(theta)),
+                         prior_.curvature(W)};
     for (const Derivatives& part : parts) {
       total.gradient += part.gradient;
       total.hessian += part.hessian;
@@ -180,7 +225,7 @@ class Newton {
       shifts.segment(first, size) = data_.block(first, size) * move;
     });
     const auto slope_at = [&](double share) {
-      double slope = ridge_ * move.dot(theta + share * move);
+      double slope = prior_.strongest * move.dot(prior_.slope(theta + share * move));
       for_each_block(0, data_.rows, 0, [&](Index first, Index size) {
         const auto shift = shifts.segment(first, size);
         const BlockTerms terms =
@@ -202,7 +247,7 @@ class Newton {
   }
 
   const Observations& data_;
-  double ridge_;
+  const Prior& prior_;
   Vector predictors_;
 };
 
@@ -211,23 +256,26 @@ std::vector<double> listed(const Numbers& numbers) {
   return {numbers.data(), numbers.data() + numbers.size()};
 }
 
-Laplace fit(const Observations& data, double ridge, double temperature) {
-  Newton newton(data, ridge);
+Laplace fit(const Observations& data, const Prior& prior, double temperature,
+            const std::vector<double>& guess) {
+  Newton newton(data, prior);
+  if (!guess.empty()) newton.move_if_lower(Vector::Map(guess.data(), data.dim));
   newton.search(1e-4 * temperature);
   const Matrix& W = newton.W;
-  const Vector slope = ridge / std::sqrt(temperature) * (W.transpose() * newton.theta);
+  const Vector slope =
+      prior.strongest / std::sqrt(temperature) * (W.transpose() * prior.slope(newton.theta));
   Laplace laplace = {
       .dim = data.dim,
       .mode = listed(newton.theta),
       .basis = listed(Matrix(std::sqrt(temperature) * W)),
-      .prior_curvature = listed(Matrix(prior_curvature(W, ridge).selfadjointView<Eigen::Lower>())),
+      .prior_curvature = listed(Matrix(prior.curvature(W).selfadjointView<Eigen::Lower>())),
       .prior_slope = listed(slope),
       .loss_size = 0,
       .largest_number = 0};
   const double widest = std::sqrt(temperature) * W.cwiseAbs().sum();
   for_each_block(0, data.rows, data.dim, [&](Index first, Index size) {
     const Matrix block = data.block(first, size);
-    const Vector z = block * newton.theta;
+    const Vector z = data.predictors(block, first, newton.theta);
     const BlockTerms terms = data.terms(first, z);
     double& largest = laplace.largest_number;
     largest = std::max(largest, widest * block.cwiseAbs().maxCoeff());
@@ -242,8 +290,9 @@ Laplace fit(const Observations& data, double ridge, double temperature) {
   return laplace;
 }
 
-// Calls write(first, block of X·W, block of X·mode), and returns the first correction from the mode
-// to the mean: −½·Σ cᵢ'·‖xᵢ‖²·xᵢ, with xᵢ whitened and cᵢ' the slope of the row's curvature.
+// Calls write(first, block of X·W, its predictors at the mode), and returns the first correction
+// from the mode to the mean: −½·Σ cᵢ'·‖xᵢ‖²·xᵢ, with xᵢ whitened and cᵢ' the slope of the row's
+// curvature.
 std::vector<double> whiten(const Observations& data, const Laplace& laplace, double temperature,
                            const std::function<void(Index, const Matrix&, const Vector&)>& write) {
   constexpr double kNudge = 0.25;
@@ -252,7 +301,7 @@ std::vector<double> whiten(const Observations& data, const Laplace& laplace, dou
   Vector mean = Vector::Zero(data.dim);
   for_each_block(0, data.rows, W.size(), [&](Index first, Index size) {
     const Matrix block = data.block(first, size), whitened = times_basis(block, W);
-    const Vector z = block * mode;
+    const Vector z = data.predictors(block, first, mode);
     write(first, whitened, z);
     const BlockTerms above = data.terms(first, z.array() + kNudge);
     const BlockTerms below = data.terms(first, z.array() - kNudge);
@@ -269,8 +318,9 @@ std::vector<double> whiten(const Observations& data, const Laplace& laplace, dou
 }  // namespace
 
 template <class T>
-Laplace fit_laplace(const GlmRequest<T>& request) {
-  return fit(Observations(request), request.ridge, request.chains.temperature);
+Laplace fit_laplace(const GlmRequest<T>& request, const GlmPrior& prior,
+                    const std::vector<double>& guess) {
+  return fit(Observations(request), Prior(prior), request.chains.temperature, guess);
 }
 
 template <class T, class S>
@@ -286,8 +336,9 @@ std::vector<double> whiten_rows(const GlmRequest<T>& request, const Laplace& lap
                 });
 }
 
-template Laplace fit_laplace(const GlmRequest<float>&);
-template Laplace fit_laplace(const GlmRequest<double>&);
+template Laplace fit_laplace(const GlmRequest<float>&, const GlmPrior&, const std::vector<double>&);
+template Laplace fit_laplace(const GlmRequest<double>&, const GlmPrior&,
+                             const std::vector<double>&);
 template std::vector<double> whiten_rows(const GlmRequest<float>&, const Laplace&, float*);
 template std::vector<double> whiten_rows(const GlmRequest<float>&, const Laplace&, double*);
 template std::vector<double> whiten_rows(const GlmRequest<double>&, const Laplace&, float*);

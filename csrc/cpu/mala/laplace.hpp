@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "common/glm_prior.hpp"
 #include "common/request.hpp"
 
 namespace lmcts {
@@ -40,12 +41,14 @@ struct Laplace {
   }
 };
 
-// At a temperature of 0 only the mode means anything.
+// The search begins at zero, or at `guess` if there is one and the loss is lower there. At a
+// temperature of 0 only the mode means anything.
 template <class T>
-Laplace fit_laplace(const GlmRequest<T>& request);
+Laplace fit_laplace(const GlmRequest<T>& request, const GlmPrior& prior,
+                    const std::vector<double>& guess);
 
-// Writes X·W beside X·mode as (rows, dim + 1), so that a predictor is a row times (u, 1). Returns
-// an estimate of the posterior's mean, in whitened coordinates.
+// Writes X·W beside the predictors at the mode as (rows, dim + 1), so that a predictor is a row
+// times (u, 1). Returns an estimate of the posterior's mean, in whitened coordinates.
 template <class T, class S>
 std::vector<double> whiten_rows(const GlmRequest<T>& request, const Laplace& laplace, S* whitened);
 

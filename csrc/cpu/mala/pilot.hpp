@@ -43,7 +43,7 @@ class Pilot {
         if (steps <= kMaxDefaultSteps) return {whole(steps), step_size_};
       }
       if (steps_for_the_bulk(lag, kMostMemory, acceptance) > kMaxDefaultSteps) {
-        throw std::invalid_argument(
+        throw OutOfReach(
             "steps is None, but the chain needs over 100,000 steps to forget its start (step_size "
             "is " +
             show(step_size_) + " and the acceptance " + show(acceptance) + "); give steps, " +

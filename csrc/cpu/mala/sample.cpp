@@ -1,9 +1,10 @@
 // `sample_mala`: whitens the posterior, settles the schedule, and runs the chains in groups.
+#include "cpu/mala/sample.hpp"
+
 #include <atomic>
 
-#include "cpu/kernels.hpp"
 #include "cpu/mala/pilot.hpp"
-#include "cpu/screen.hpp"
+#include "cpu/mala/pilot_memo.hpp"
 
 namespace lmcts {
 namespace {
@@ -18,11 +19,13 @@ bool resolves(Family family, const Laplace& laplace, double slack) {
 }
 
 template <class S, class T>
-MalaOutcome run_in(const GlmRequest<T>& request, const Laplace& laplace) {
+GlmOutcome run_in(const GlmRequest<T>& request, const Laplace& laplace, const PilotMemo& kept) {
   const Chains<T>& chains = request.chains;
   const WhitenedTarget<S> target(request, laplace);
-  Schedule schedule = given_schedule(chains);
-  if (!chains.steps || !chains.step_size) schedule = Pilot<S>(target).settle(schedule);
+  const Schedule given = given_schedule(chains);
+  const Schedule schedule = kept.settle(
+      request.family, laplace, target.longest_row(), given,
+      [&] { return Pilot<S>(target).settle(given); }, chains.memo);
 
   const auto start_of = [&](Index chain) {
     const std::vector<double> u = laplace.to_whitened(chains.start.of(chain));
@@ -46,9 +49,10 @@ MalaOutcome run_in(const GlmRequest<T>& request, const Laplace& laplace) {
 }
 
 template <class T>
-MalaOutcome draw(const GlmRequest<T>& request) {
+GlmOutcome draw(const GlmRequest<T>& request, const GlmPrior& prior) {
   const Chains<T>& chains = request.chains;
-  const Laplace laplace = fit_laplace(request);
+  const PilotMemo kept(chains.kept, chains.dim);
+  const Laplace laplace = fit_laplace(request, prior, kept.last_mode());
   if (chains.temperature == 0) {
     for (Index chain = 0; chain < chains.count; ++chain) {
       std::copy(laplace.mode.begin(), laplace.mode.end(), chains.theta + chain * chains.dim);
@@ -57,25 +61,25 @@ MalaOutcome draw(const GlmRequest<T>& request) {
     return {{}, 1};
   }
   // Whitened numbers are near 1, so float32 usually serves whatever the type of X.
-  if (resolves<float>(request.family, laplace, 0.1)) return run_in<float>(request, laplace);
-  if (resolves<double>(request.family, laplace, 1)) return run_in<double>(request, laplace);
-  refuse("the loss over the temperature is too large for the Metropolis step to resolve in float64",
-         "a higher temperature, or smaller rewards or weights");
+  if (resolves<float>(request.family, laplace, 0.1)) return run_in<float>(request, laplace, kept);
+  if (resolves<double>(request.family, laplace, 1)) return run_in<double>(request, laplace, kept);
+  throw OutOfReach(
+      "the loss over the temperature is too large for the Metropolis step to resolve in float64; "
+      "expected a higher temperature, or smaller rewards or weights");
 }
 
 }  // namespace
 
 template <class T>
-MalaOutcome sample_mala(const GlmRequest<T>& request) {
+GlmOutcome sample_mala(const GlmRequest<T>& request, const GlmPrior& prior) {
   const Chains<T>& chains = request.chains;
-  screen_glm(request);
-  const MalaOutcome outcome = draw(request);
+  const GlmOutcome outcome = draw(request, prior);
   if (find_outside(chains.theta, chains.count * chains.dim)) refuse_overflow<T>("theta");
-  choose_arms(chains);
+  if (chains.momentum) std::fill_n(chains.momentum, chains.count * chains.dim, T{});
   return outcome;
 }
 
-template MalaOutcome sample_mala(const GlmRequest<float>&);
-template MalaOutcome sample_mala(const GlmRequest<double>&);
+template GlmOutcome sample_mala(const GlmRequest<float>&, const GlmPrior&);
+template GlmOutcome sample_mala(const GlmRequest<double>&, const GlmPrior&);
 
 }  // namespace lmcts

@@ -47,6 +47,16 @@ class WhitenedTarget {
   Index width() const { return design_.width(); }
   const Design<S>& design() const { return design_; }
 
+  // The greatest length of a whitened row that has weight.
+  double longest_row() const {
+    double longest = 0;
+    for (Index i = 0; i < rows_; ++i) {
+      const S* const row = X_ + i * (dim_ + 1);
+      if (weights_[i] > 0) longest = std::max(longest, inner_product(row, row, dim_));
+    }
+    return std::sqrt(longest);
+  }
+
   // Where chains begin: towards the mean, since the mode may lie in a corner between steep walls.
   const std::vector<double>& origin() const { return origin_; }
   const S* origin_gradient() const { return origin_gradient_; }

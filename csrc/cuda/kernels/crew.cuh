@@ -183,7 +183,10 @@ class Crew {
       differentiate(step);
       const T* drawn = noise + step % 2 * share_;
       exchange(
-          theta, [&](int i) { return update(theta[first + i], gradient(i), drawn[i]); },
+          theta,
+          [&](int i) {
+            return walk.step(update, chain, first + i, theta[first + i], gradient(i), drawn[i]);
+          },
           [&] { draw_noise(step + 1); });
     }
     for (int i = first + thread_index(); i < first + owned; i += thread_count()) {

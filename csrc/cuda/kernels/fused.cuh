@@ -12,17 +12,18 @@
 
 namespace lmcts::gpu {
 
-// Some rows of X in shared memory, padded with zeros, and their rewards and weights.
+// Some rows of X in shared memory, padded with zeros, and their rewards, weights and offsets.
 template <class T>
 struct StagedRows {
   int pitch;
-  T *X, *rewards, *weights;
+  T *X, *rewards, *weights, *offsets;
 
   LMCTS_DEVICE explicit StagedRows(const FusedPlan& plan)
       : pitch(plan.pitch()),
         X(shared_memory<T>()),
         rewards(X + plan.staged_rows * pitch),
-        weights(rewards + plan.staged_rows) {}
+        weights(rewards + plan.staged_rows),
+        offsets(weights + plan.staged_rows) {}
 
   // Starts and ends with a barrier.
   LMCTS_DEVICE void fill(const Observations<T>& data, Index first, int count) const {
@@ -37,6 +38,7 @@ struct StagedRows {
     for (int r = thread_index(); r < count; r += thread_count()) {
       rewards[r] = data.rewards[first + r];
       weights[r] = data.weight(first + r);
+      offsets[r] = data.offset(first + r);
     }
     __syncthreads();
   }
@@ -58,7 +60,7 @@ struct StagedRows {
       T predictor = (terms[0] + terms[1]) + (terms[2] + terms[3]);
       for (int gap = 1; gap < lanes; gap *= 2)
         predictor += __shfl_xor_sync(kAllLanes, predictor, gap);
-      const T residual = weighted(weights[r], mean_of(family, predictor) - rewards[r]);
+      const T residual = weighted(weights[r], mean_of(family, predictor + offsets[r]) - rewards[r]);
       LMCTS_UNROLL
       for (int i = 0; i < 4 * kQuads; ++i)
         gradient[i / 4].at[i % 4] += residual * x[i / 4].at[i % 4];
@@ -109,7 +111,7 @@ LMCTS_DEVICE void perform(const GlmFused<T, kQuads>& job) {
       for (int i = 0; i < 4; ++i) {
         if (4 * quad(q) + i >= dim) continue;
         T& value = theta[q].at[i];
-        value = walk.update(value, gradient[q].at[i] + job.glm.ridge * value, noise.value[i]);
+        value = job.glm.step(chain, 4 * quad(q) + i, value, gradient[q].at[i], noise.value[i]);
         if (step + 1 == walk.piece.end_step) walk.theta[chain * dim + 4 * quad(q) + i] = value;
       }
     }
@@ -139,8 +141,7 @@ LMCTS_DEVICE void perform(const FusedUpdate<T>& job) {
     for (int i = 0; i < 4; ++i) {
       if (lane_index() != i || j >= walk.dim) continue;
       const T value = origin ? origin[j] : T{0};
-      walk.theta[chain * walk.dim + j] =
-          walk.update(value, gradient + job.glm.ridge * value, noise.value[i]);
+      walk.theta[chain * walk.dim + j] = job.glm.step(chain, j, value, gradient, noise.value[i]);
     }
   }
 }

@@ -1,5 +1,5 @@
-// Steps of a GLM, whose gradient is Σ wᵢ·(mean(xᵢ·θ) − rᵢ)·xᵢ + ridge·θ, and the sums over rows
-// from which the host works out the defaults.
+// Steps of a GLM, whose gradient is Σ wᵢ·(mean(xᵢ·θ + offsetᵢ) − rᵢ)·xᵢ plus the prior's, and the
+// sums over rows from which the host works out the defaults.
 #pragma once
 
 #include "cuda/kernels/crew.cuh"
@@ -57,9 +57,9 @@ LMCTS_DEVICE void perform(const GlmCrews<T>& job, Crew<T, kShared>& crew) {
       if (job.batch_size && !at_anchor) rows = batch;
       pass(rows, at_anchor ? anchor : theta, anchored ? anchor : nullptr,
            !job.batch_size && step % 2, at_anchor ? anchor_gradient : gradient,
-           [&](T reward, T predictor, T anchor_predictor) {
-             return scale * (mean_of(data.family, predictor) -
-                             (anchored ? mean_of(data.family, anchor_predictor) : reward));
+           [&](T reward, T offset, T along_theta, T along_anchor) {
+             return scale * (mean_of(data.family, along_theta + offset) -
+                             (anchored ? mean_of(data.family, along_anchor + offset) : reward));
            });
       if (!at_anchor) break;
     }
@@ -70,7 +70,7 @@ LMCTS_DEVICE void perform(const GlmCrews<T>& job, Crew<T, kShared>& crew) {
     crew.sum(gradient);
   };
   crew.walk(walk, walk.update, theta, differentiate, [&](int i) {
-    return gradient[crew.first + i] + job.glm.ridge * theta[crew.first + i];
+    return job.glm.with_prior(crew.first + i, theta[crew.first + i], gradient[crew.first + i]);
   });
 }
 
@@ -85,8 +85,8 @@ LMCTS_DEVICE void perform(const GlmProbe<T>& job, Crew<T, kShared>& crew) {
   T* terms = crew.claim(data.dim);
   const RowPass<T, kShared> pass(data, crew);
   pass(Rows::part(data.rows, crew.rank, crew.size), job.theta, job.direction, false, terms,
-       [&](T reward, T predictor, T along) {
-         const T mean = mean_of(data.family, predictor);
+       [&](T reward, T offset, T along_theta, T along) {
+         const T mean = mean_of(data.family, along_theta + offset);
          return job.direction ? variance_of(data.family, mean) * along : mean - reward;
        });
   crew.sum(terms);
@@ -103,21 +103,26 @@ LMCTS_DEVICE void perform(const GlmProbe<T>& job) {
 template <class T>
 LMCTS_DEVICE void perform(const GlmSums<T>& job) {
   const Observations<T>& data = job.data;
-  const double level = mean_of(data.family, T{0}),
-               spread = variance_of(data.family, mean_of(data.family, T{0}));
+  const double spread = variance_of(data.family, mean_of(data.family, T{0}));
   RowSums own = {};
+  double longest_square = 0;
   for (Index band = grid_warp_index(); band * kBand < data.rows; band += grid_warp_count()) {
     const int first = static_cast<int>(band * kBand), row = first + lane_index();
-    const T predictor = band_dots(data.X, first, data.rows, job.theta, data.dim);
+    const T product = band_dots(data.X, first, data.rows, job.theta, data.dim);
     const T squared_length = band_dots<true>(data.X, first, data.rows, job.theta, data.dim);
-    if (lane_index() >= kBand || row >= data.rows || data.weight(row) == 0) continue;
-    const double weight = data.weight(row), miss = data.rewards[row] - level;
-    const double curvature =
-        weight * variance_of(data.family, mean_of(data.family, predictor)) * squared_length;
+    if (lane_index() >= kBand || row >= data.rows) continue;
+    const T mean = mean_of(data.family, job.moved ? product + data.offset(row) : T{0});
+    if (job.means) job.means[row] = mean;
+    if (data.weight(row) == 0) continue;
+    const double weight = data.weight(row);
+    const double miss = data.rewards[row] - double{mean_of(data.family, data.offset(row))};
+    const double curvature = weight * variance_of(data.family, mean) * squared_length;
     own.curvature += curvature;
     own.squared_curvature += curvature * curvature;
     own.misfit += weight * miss * miss / spread;
+    longest_square = std::fmax(longest_square, double{squared_length});
   }
+  if (longest_square > 0) raise_to(job.longest_square, longest_square);
   double* space = shared_memory<double>();
   own = {block_sum(own.curvature, space), block_sum(own.squared_curvature, space),
          block_sum(own.misfit, space)};
@@ -136,9 +141,10 @@ LMCTS_DEVICE void perform(const TileResiduals<T>& job) {
     const bool real = tile.row + i < data.rows;
     const T weight = real ? data.weight(tile.row + i) : T{0};
     const T reward = real ? data.rewards[tile.row + i] : T{0};
+    const T offset = real ? data.offset(tile.row + i) : T{0};
     LMCTS_UNROLL
     for (int c = 0; c < kTileChains; ++c)
-      sum[i][c] = weighted(weight, mean_of(data.family, sum[i][c]) - reward);
+      sum[i][c] = weighted(weight, mean_of(data.family, sum[i][c] + offset) - reward);
   }
   tile.store(sum, job.residuals);
 }
@@ -159,7 +165,8 @@ LMCTS_DEVICE void perform(const TileUpdate<T>& job) {
   for (Index task = grid_thread_index(); task < part_size / 4; task += grid_thread_count()) {
     const Index column = task % job.columns;
     const int quad = static_cast<int>(task / job.columns);
-    const Index place = 4 * quad * job.columns + column;
+    if (column >= walk.piece.chains) continue;
+    const Index chain = walk.piece.first_chain + column, place = 4 * quad * job.columns + column;
     T gradient[4] = {};
     LMCTS_UNROLL_BY(4)
     for (int split = 0; split < job.gradient.splits; ++split) {
@@ -167,13 +174,12 @@ LMCTS_DEVICE void perform(const TileUpdate<T>& job) {
       for (int i = 0; i < 4; ++i)
         gradient[i] += job.parts[split * part_size + place + i * job.columns];
     }
-    const Normals noise =
-        normals(walk.seed, walk.piece.first_chain + column, walk.piece.first_step, quad);
+    const Normals noise = normals(walk.seed, chain, walk.piece.first_step, quad);
     LMCTS_UNROLL
     for (int i = 0; i < 4; ++i) {
       if (4 * quad + i >= walk.dim) break;
       T& theta = job.theta[place + i * job.columns];
-      theta = walk.update(theta, gradient[i] + job.glm.ridge * theta, noise.value[i]);
+      theta = job.glm.step(chain, 4 * quad + i, theta, gradient[i], noise.value[i]);
     }
   }
 }

@@ -23,7 +23,7 @@ LMCTS_DEVICE void perform(const LinearRegisters<T, kQuads>& registers) {
   const T* V = job.V.item(item) + 4 * quad;
   const T* b = job.b.of(chain);
   const T* origin = walk.origin(chain);
-  T matrix[4][4 * kQuads], target[4], theta[4];
+  T matrix[4][4 * kQuads], target[4], theta[4], momentum[4];
   LMCTS_UNROLL
   for (int i = 0; i < 4; ++i) {
     // Read as columns, so that a chain's lanes load neighbouring numbers.
@@ -31,6 +31,7 @@ LMCTS_DEVICE void perform(const LinearRegisters<T, kQuads>& registers) {
     for (int k = 0; k < 4 * kQuads; ++k) matrix[i][k] = i < rows && k < dim ? V[k * dim + i] : T{0};
     target[i] = i < rows ? b[4 * quad + i] : T{0};
     theta[i] = i < rows && origin ? origin[4 * quad + i] : T{0};
+    momentum[i] = i < rows && walk.momentum ? walk.momentum[chain * dim + 4 * quad + i] : T{0};
   }
 
   const Update<T> update = job.update(item);
@@ -45,12 +46,16 @@ LMCTS_DEVICE void perform(const LinearRegisters<T, kQuads>& registers) {
     const Normals noise = normals(walk.seed, chain, step, quad);
     LMCTS_UNROLL
     for (int i = 0; i < 4; ++i) {
-      theta[i] = i < rows ? update(theta[i], gradient[i], noise.value[i]) : T{0};
+      const T drawn = noise.value[i];
+      const T next = walk.momentum ? update.underdamped(theta[i], momentum[i], gradient[i], drawn)
+                                   : update(theta[i], gradient[i], drawn);
+      theta[i] = i < rows ? next : T{0};
     }
   }
   LMCTS_UNROLL
   for (int i = 0; i < 4; ++i) {
     if (i < rows) walk.theta[chain * dim + 4 * quad + i] = theta[i];
+    if (i < rows && walk.momentum) walk.momentum[chain * dim + 4 * quad + i] = momentum[i];
   }
 }
 
@@ -138,11 +143,14 @@ LMCTS_DEVICE void perform(const LinearTiles<T>& job) {
       LMCTS_UNROLL
       for (int c = 0; c < 4; ++c) {
         const Index chain = walk.piece.first_chain + tile.column + half + c;
+        if (tile.column + half + c >= walk.piece.chains) continue;
         const Normals noise = normals(walk.seed, chain, step, tile.row / 4);
         LMCTS_UNROLL
         for (int i = 0; i < 4; ++i) {
+          if (tile.row + i >= walk.dim) continue;
           T& entry = theta[i].at[c];
-          entry = walk.update(entry, product[i][half + c] - b[i].at[c], noise.value[i]);
+          entry = walk.step(walk.update, chain, tile.row + i, entry,
+                            product[i][half + c] - b[i].at[c], noise.value[i]);
         }
       }
       LMCTS_UNROLL

@@ -61,7 +61,7 @@ struct RowPass {
         space(crew.claim(warp_count() * (data.dim > kNarrowDim ? kWideRows : data.dim))),
         cache(space) {}
 
-  // cᵢ is the row's weight times coefficient(reward, x·u, x·v), and `v` may be
+  // cᵢ is the row's weight times coefficient(reward, offset, x·u, x·v), and `v` may be
   // null. Going backwards on every other pass starts on the rows that L2 still holds. `u` and `v`
   // must be ready, and `result` is when this returns, after a barrier.
   template <class Coefficient>
@@ -98,7 +98,7 @@ struct RowPass {
       const int first = (backwards ? tiles - 1 - turn : turn) * kRows;
       const int place = first + lane_index() % kRows;
       const std::uint32_t row = rows.row(place, data.rows);
-      const T weight = data.weight(row), reward = data.rewards[row];
+      const T weight = data.weight(row), reward = data.rewards[row], shift = data.offset(row);
       T tile[kRows][kColumns];
       const auto load_tile = [&](const T* matrix, std::uint32_t offset) {
         LMCTS_UNROLL
@@ -119,8 +119,8 @@ struct RowPass {
         return sum_rows(terms);
       };
       const T along_u = dots(u), along_v = v ? dots(v) : T{0};
-      const T own =
-          weighted(place < rows.count ? weight : T{0}, coefficient(reward, along_u, along_v));
+      const T own = weighted(place < rows.count ? weight : T{0},
+                             coefficient(reward, shift, along_u, along_v));
       LMCTS_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const T factor = __shfl_sync(kAllLanes, own, r);
@@ -143,14 +143,14 @@ struct RowPass {
     for (int first = 0; first < rows.count; first += tile_rows) {
       const int slot = warp_index() * kWideRows + lane_index() % kWideRows;
       const std::uint32_t row = rows.row(first + slot, data.rows);
-      const T weight = data.weight(row), reward = data.rewards[row];
+      const T weight = data.weight(row), reward = data.rewards[row], shift = data.offset(row);
       const auto dots = [&](const T* vector) {
         const auto offset = [&](int r) { return __shfl_sync(kAllLanes, row * dim, r); };
         return row_dots<kWideRows, 8>(data.X, offset, vector, dim);
       };
       const T along_u = dots(u), along_v = v ? dots(v) : T{0};
       if (lane_index() < kWideRows && first + slot < rows.count) {
-        space[slot] = weighted(weight, coefficient(reward, along_u, along_v));
+        space[slot] = weighted(weight, coefficient(reward, shift, along_u, along_v));
       }
       __syncthreads();
       // Lane r finds row r of the tile for its whole warp.

@@ -77,9 +77,11 @@ LMCTS_DEVICE void perform(const PlanMatrices<T>& job) {
     LMCTS_DEVICE bool grow() const { return of->grow(); }
   };
   Spectrum<Rows> spectrum(job.dim, {&lanczos});
-  const LinearPlan plan = plan_linear<T>(job.given, job.temperature, spectrum,
-                                         job.bounds ? job.bounds[item] : kInfinity,
-                                         job.longest_b ? job.longest_b[item] : 0);
+  const Schedule given = {job.given.steps,
+                          job.step_sizes ? job.step_sizes[item] : job.given.step_size};
+  const LinearPlan plan = job.plan(
+      given, spectrum, job.bounds ? job.bounds[item] : kInfinity,
+      {job.longest_b ? job.longest_b[item] : 0, job.longest_start ? job.longest_start[item] : 0});
   if (lanczos.crew.rank == 0 && thread_index() == 0) {
     const bool finished = lanczos.size() < job.capacity;
     job.outcomes[item] = {plan, finished};
@@ -89,19 +91,16 @@ LMCTS_DEVICE void perform(const PlanMatrices<T>& job) {
 
 // A warp for each chain.
 template <class T>
-LMCTS_DEVICE void perform(const LongestTargets<T>& job) {
+LMCTS_DEVICE void perform(const LongestVectors<T>& job) {
   const bool shared = job.V.count == 1;
-  for (Index task = grid_warp_index(); task < (shared ? job.b.count : job.chains);
+  for (Index task = grid_warp_index(); task < (shared ? job.vectors.count : job.chains);
        task += grid_warp_count()) {
-    const T* b = shared ? job.b.item(task) : job.b.of(task);
+    const T* x = shared ? job.vectors.item(task) : job.vectors.of(task);
     double squares = 0;
-    for (int i = lane_index(); i < job.b.item_size; i += kWarp) squares += double{b[i]} * b[i];
+    for (int i = lane_index(); i < job.vectors.item_size; i += kWarp)
+      squares += double{x[i]} * x[i];
     const double length = std::sqrt(warp_sum(squares));
-    // Numbers that are not negative are in the order of their bits.
-    if (lane_index() == 0) {
-      atomicMax(reinterpret_cast<unsigned long long*>(job.longest + job.V.item_of(task)),
-                same_bits<unsigned long long>(length));
-    }
+    if (lane_index() == 0) raise_to(job.longest + job.V.item_of(task), length);
   }
 }
 

@@ -30,6 +30,11 @@ LMCTS_DEVICE void report(Finding* finding, Index index) {
   atomicMin(finding, static_cast<Finding>(index));
 }
 
+// Numbers that are not negative are in the order of their bits.
+LMCTS_DEVICE void raise_to(double* largest, double value) {
+  atomicMax(reinterpret_cast<unsigned long long*>(largest), same_bits<unsigned long long>(value));
+}
+
 // Each exchange halves both the lanes that share a row and the rows that a lane holds.
 template <int kHalf, class T, int kRows>
 LMCTS_DEVICE void fold_rows(T (&terms)[kRows]) {

@@ -112,6 +112,7 @@ class PlainLMCTS(Model):
     def _scores(self, arms: Floats, draws: int, t: int) -> Floats:
         steps, step_size = self._schedule(t)
         chain: dict[str, Any] = {
+            "sampler": "langevin",
             "start": self._theta,
             "chains": draws,
             "steps": steps,

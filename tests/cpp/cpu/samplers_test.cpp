@@ -116,6 +116,24 @@ void linear_samplers_match_plain_loops(Index dim, Index count) {
   sample(request);
   check_near(step_size * (1 + squared_length), 0.5, 1e-3, "the default step of " + label);
   run.check_chain(count - 1, mean, "the defaults, " + label);
+
+  // An underdamped chain, and then its continuation, which checks the kept bounds.
+  std::vector<T> momentum(count * dim);
+  Memo memo;
+  request.chains.sampler = Sampler::kUnderdamped;
+  request.chains.temperature = 1e-12;
+  request.chains.momentum = momentum.data();
+  request.chains.memo = &memo;
+  const Index fresh_steps = sample(request);
+  run.check_chain(count - 1, mean, "underdamped, " + label);
+  const std::vector<T> last = run.theta, last_momentum = momentum;
+  const Memo kept = memo;
+  request.chains.start = {last.data(), count, dim, 1, {count}, {1}};
+  request.chains.start_momentum = last_momentum.data();
+  request.chains.kept = &kept;
+  request.chains.continues = true;
+  check(sample(request) < fresh_steps, "a continued chain takes fewer steps, " + label);
+  run.check_chain(count - 1, mean, "continued, " + label);
 }
 
 template <class T>
@@ -165,7 +183,8 @@ void mala_draws_log_exponentials(Index dim, Index chains) {
   run.chains.steps = 100;
   run.chains.temperature = 1;
   if (dim < 8) run.chains.step_size.reset();
-  sample_mala(
+  run.chains.sampler = Sampler::kMala;
+  sample_glm(
       GlmRequest<T>{run.chains, Family::kPoisson, dim, X.data(), rewards.data(), nullptr, 1e-9});
   double total = 0;
   for (const T value : run.theta) total += std::exp(value);
