@@ -9,6 +9,9 @@ from lmcts_native._draw import Draw
 from lmcts_native._runtime import build_info, set_num_threads
 from lmcts_native._samplers import noise, sample, sample_cholesky, sample_glm
 
+# Pickles then name the class by its public home.
+Draw.__module__ = __name__
+
 __all__ = [
     "Draw",
     "build_info",
