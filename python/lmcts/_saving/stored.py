@@ -4,8 +4,10 @@ import inspect
 import io
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, Self
+from weakref import WeakValueDictionary
 
 from lmcts._core import checks
 from lmcts._core.atomic import replacing
@@ -22,8 +24,8 @@ class Stored:
     """The part of the state that is plain attributes, beside that of the base classes."""
 
     def __init__(self, seed: Seed) -> None:
-        self._rng = checks.generator(seed)
         self._lock = threading.RLock()
+        Stored._reseed(self, seed)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # A user's subclass may keep attributes of any name.
@@ -43,7 +45,7 @@ class Stored:
         return list(inspect.signature(type(self)).parameters)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state, random stream included, for `lmcts.load`.
+        """Write the whole state, for `lmcts.load`.
 
         The file is replaced in one step, so a crash leaves the old one whole.
         """
@@ -62,7 +64,8 @@ class Stored:
         return {k: v for base in cls.__mro__ for k, v in vars(base).get("_fields", {}).items()}
 
     def _state(self) -> State:
-        return read_fields(self, self._all_fields()) | {"rng": self._rng.bit_generator.state}
+        stream = {"rng": self._rng.bit_generator.state, "seeded": id(self) not in _unseeded}
+        return read_fields(self, self._all_fields()) | stream
 
     def _restore(self, state: State, network: Any) -> None:
         """Fill a blank object from `_state()`. `network` is the user's module, if they gave one."""
@@ -80,7 +83,16 @@ class Stored:
         """Raise if a state that came from a file is one that the agent cannot work with."""
 
     def _reseed(self, seed: Seed) -> None:
+        """With None, every load of the agent and every forked child also takes a new stream."""
         self._rng = checks.generator(seed)
+        if seed is None:
+            self._forget_seed()
+        else:
+            _unseeded.pop(id(self), None)
+
+    def _forget_seed(self) -> None:
+        """For an agent whose seed was not the user's: each load of it takes a new stream."""
+        _unseeded[id(self)] = self
 
     def _pickled_network(self) -> Any:
         """What `_restore` needs as `network` when unpickling."""
@@ -95,13 +107,30 @@ class Stored:
     def __setstate__(self, pickled: tuple[State, list[Any], Any, int]) -> None:
         state, arrays, network, version = pickled
         container.require_known(version, "the pickle")
-        self._restore(_current(container.join(state, arrays), version), network)
+        state = _current(container.join(state, arrays), version)
+        self._restore(state, network)
+        if not state["seeded"]:
+            self._reseed(None)
+
+
+_unseeded: WeakValueDictionary[int, Stored] = WeakValueDictionary()
+
+
+def _reseed_after_fork() -> None:
+    for agent in list(_unseeded.values()):
+        with suppress(AttributeError):  # Its constructor has not finished.
+            agent._reseed(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reseed_after_fork)
 
 
 def _current(state: State, version: int) -> State:
     for migrate in (format_1.migrate, format_2.migrate)[version - 1 :]:
         state = migrate(state)
-    return state
+    # Formats 1 and 2 do not say, and their agents have always resumed their streams.
+    return {"seeded": True} | state
 
 
 def load(path: str | os.PathLike[str], *, seed: Seed = None, network: Any = None) -> Any:
@@ -110,7 +139,8 @@ def load(path: str | os.PathLike[str], *, seed: Seed = None, network: Any = None
     Args:
         path: The file.
         seed: Replaces the saved random stream, so that workers loaded from one file explore
-            differently. Without it the agent chooses as if it had never stopped.
+            differently. Without it, an agent that was made with a seed chooses as if it had
+            never stopped, and any other takes a new stream.
         network: For an agent built on your own `torch.nn.Module`, a module of the same shape.
 
     Raises:
@@ -142,6 +172,6 @@ def _read(file: BinaryIO, source: object, seed: Seed, network: Any) -> Any:
         raise
     except Exception as error:  # Edited JSON can put any value anywhere.
         raise ValueError(f"{source} cannot be restored: {error}") from error
-    if rng is not None:
+    if rng is not None or not state["seeded"]:
         agent._reseed(rng)
     return agent

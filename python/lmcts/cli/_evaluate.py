@@ -22,7 +22,6 @@ from lmcts.cli._fit import (
     MaxCategories,
     PositionColumn,
     RewardColumn,
-    Seed,
     SlateColumn,
     input_at,
     source,
@@ -64,7 +63,7 @@ def evaluate(
     draws: Annotated[int, typer.Option(help="The policy's choices a row.", metavar="N")] = 10,
     family: Family = None,
     max_categories: MaxCategories = 32,
-    seed: Seed = 0,
+    seed: Annotated[int, typer.Option(help="Fixes the random draws.", metavar="N")] = 0,
     workers: Annotated[int, typer.Option(help="How many processes judge.", metavar="N")] = 1,
     ray: _flags.Ray = None,
     out: Annotated[

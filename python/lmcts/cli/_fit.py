@@ -58,7 +58,6 @@ Family = Annotated[
 MaxCategories = Annotated[
     int, typer.Option(help="A column's rarer categories share one feature.", metavar="N")
 ]
-Seed = Annotated[int, typer.Option(help="Fixes the random draws.", metavar="N")]
 
 
 @reading_flags
@@ -81,7 +80,10 @@ def fit(
     slate: SlateColumn = None,
     family: Family = None,
     max_categories: MaxCategories = 32,
-    seed: Seed = 0,
+    seed: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Makes every load of the model choose alike."),
+    ] = None,
     reading: dict[str, Any],
 ) -> None:
     """Fit a Bandit, or with items a Ranker, on a log, and save it."""
@@ -99,7 +101,9 @@ def fit(
     progress = sys.stderr.isatty()
     rows = read_log(source(log), roles, family, tables.Options(**reading), progress=progress)
     tell(rows.report)
-    model, cautions = fitting.fit(rows, rows.rows, max_categories, seed, progress=progress)
+    model, cautions = fitting.fit(rows, rows.rows, max_categories, seed or 0, progress=progress)
+    if seed is None:
+        model.forget_seed()
     model.note_warm_start(rows.rows, rows.digest(rows.rows))  # So that these never judge it.
     out.parent.mkdir(parents=True, exist_ok=True)
     model.agent.save(out)

@@ -36,6 +36,10 @@ class Adapter(ABC, Generic[A]):
     def note_warm_start(self, rows: int, digest: str) -> None:
         self.agent._warm_start = {"rows": rows, "digest": digest}
 
+    def forget_seed(self) -> None:
+        """Each load of the agent will take a new random stream."""
+        self.agent._forget_seed()
+
     def reseeded(self, seed: Seed) -> Self:
         """A copy. Its chains start where this one's stand, whatever was asked of other copies."""
         fresh = copy(self.agent)  # An agent's pickled state is already a deep copy.
