@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from enum import Enum
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from lmcts._core import checks
 from lmcts._core.types import Indices, State
 
 MAX_ACTIONS = 10_000
+_LONGEST_AMONG = 10 * MAX_ACTIONS  # It may repeat actions.
 
 Action: TypeAlias = str | int | float | Enum
 
@@ -38,12 +40,15 @@ def _given(name: str, value: object) -> Action:
     return value if isinstance(value, Enum) else plain
 
 
-def _listed(name: str, values: Any) -> list[Any]:
+def _listed(name: str, values: Any, most: int) -> list[Any]:
+    """Stops one past `most`, so that a huge or endless list is refused at once."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise TypeError(f"{name} is {values!r}; expected a list of actions")
-    if isinstance(values, set | frozenset):
-        return sorted(values, key=repr)  # A set's own order differs between processes.
-    return values.tolist() if isinstance(values, np.ndarray) and values.ndim else list(values)
+    if isinstance(values, np.ndarray) and values.ndim:
+        return list(values[: most + 1].tolist())
+    listed = list(islice(values, most + 1))
+    # A set's own order differs between processes.
+    return sorted(listed, key=repr) if isinstance(values, set | frozenset) else listed
 
 
 class Actions:
@@ -57,10 +62,12 @@ class Actions:
 
     @classmethod
     def create(cls, actions: Any, on_offer: Iterable[int] | None = None) -> Actions:
-        names = [_given("actions", action) for action in _listed("actions", actions)]
+        names = [_given("actions", action) for action in _listed("actions", actions, MAX_ACTIONS)]
+        if len(names) > MAX_ACTIONS:
+            raise ValueError(f"actions has too many entries; expected 1 to {MAX_ACTIONS:,}")
         slots = range(len(names)) if on_offer is None else on_offer
         made = cls(names, [checks.integer("slot", s, 0, len(names) - 1) for s in slots])
-        if not (on_offer is None) <= len(names) <= MAX_ACTIONS or len(made._slots) < len(names):
+        if (on_offer is None and not names) or len(made._slots) < len(names):
             raise ValueError(
                 f"actions has {len(names):,} entries, {len(made._slots):,} of them distinct; "
                 f"expected 1 to {MAX_ACTIONS:,}, all distinct"
@@ -88,15 +95,19 @@ class Actions:
         if isinstance(actions, str | bytes) or not isinstance(actions, Iterable):
             slot = self.slot("actions", actions)
             return slot if rows == 1 else np.full(rows, slot)
-        slots = [self.slot("actions", action) for action in _listed("actions", actions)]
+        slots = [self.slot("actions", action) for action in _listed("actions", actions, rows)]
         if len(slots) != rows:
-            raise ValueError(f"actions has {len(slots)} entries; expected {rows}, one a row")
+            found = len(slots) if len(slots) < rows else f"more than {rows}"
+            raise ValueError(f"actions has {found} entries; expected {rows}, one a row")
         return np.array(slots, dtype=np.int64)
 
     def among(self, among: Any, name: str = "among") -> Offer:
         offer = self.offer
         if among is not None:
-            asked = dict.fromkeys(self.slot(name, action) for action in _listed(name, among))
+            listed = _listed(name, among, _LONGEST_AMONG)
+            asked = dict.fromkeys(self.slot(name, action) for action in listed)
+            if len(listed) > _LONGEST_AMONG:
+                raise ValueError(f"{name} is too long; expected {_LONGEST_AMONG:,} entries at most")
             for slot in (slot for slot in asked if slot not in self._on_offer):
                 raise ValueError(
                     f"{name} holds {self.names[slot]!r}, which was removed; expected one on offer"
