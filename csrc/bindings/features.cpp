@@ -1,5 +1,4 @@
-// lmcts_native._features: the schema and the Ranker's model, which share one reader of Python's
-// values. Their Python sides let one thread in at a time.
+// The schema, and the types that contexts are read from. Python lets one thread in at a time.
 #include <pybind11/stl.h>
 
 #include "bindings/features_reading.hpp"
@@ -28,84 +27,82 @@ struct Encoder {
 };
 
 Array<double> encode(Encoder& self, py::handle contexts) {
-  PythonSource source(contexts, self.simplify, self.schema.declared());
+  PythonSource source(contexts, self.simplify, self.schema.columns().declared());
   Array<double> rows = self.zeros(source.rows(), self.schema.dim());
   self.schema.encode(source, rows.mutable_data());
+  give_warnings(self.schema.columns(), "context");
   return rows;
-}
-
-template <class Items, class Convert>
-py::tuple tuple_of(const Items& items, Convert convert) {
-  py::tuple all(items.size());
-  for (std::size_t i = 0; i < items.size(); ++i) all[i] = convert(items[i]);
-  return all;
 }
 
 // No Python code runs between the learner's change and the schema's, so Ctrl-C cannot part them.
 // Where it comes just after the learner has changed, its `observations` show that.
-py::object teach(Encoder& self, py::handle learner, Index most_features, py::handle contexts,
-                 py::handle slots, py::handle rewards, py::handle weights) {
+void teach(Encoder& self, py::handle learner, Index most_features, py::handle contexts,
+           py::handle slots, py::handle rewards, py::handle weights) {
   Schema& schema = self.schema;
-  PythonSource source(contexts, self.simplify, self.schema.declared());
-  Schema::Lesson lesson = schema.prepare(source, Values<double>(weights).data(), most_features);
-  if (lesson.rows == 0) return py::tuple();
-  Array<double> rows = self.zeros(source.rows(), schema.dim(lesson));
-  schema.encode(lesson, source, rows.mutable_data());
-  const py::tuple merges = tuple_of(lesson.merges, [](const Merge& merge) {
-    return py::make_tuple(merge.from, merge.into, merge.value);
-  });
-  const py::tuple mixed = tuple_of(lesson.mixed, to_name);
+  PythonSource source(contexts, self.simplify, schema.columns().declared());
+  Schema::PendingUpdate update =
+      schema.prepare(source, Values<double>(weights).data(), most_features);
+  if (update.rows == 0) return;
+  Array<double> rows = self.zeros(source.rows(), schema.dim(update));
+  schema.encode(update, source, rows.mutable_data());
+  py::tuple merges(update.merges.size());
+  for (std::size_t i = 0; i < update.merges.size(); ++i) {
+    const auto [from, into, value] = update.merges[i];
+    merges[i] = py::make_tuple(from, into, value);
+  }
   try {
     static const py::handle learn = PyUnicode_InternFromString("learn");
     learner.attr(learn)(rows, slots, rewards, weights, merges);
   } catch (const py::error_already_set&) {
     if (learner.attr("observations").cast<Index>() > schema.observations()) {
-      schema.commit(std::move(lesson));
+      schema.commit(std::move(update));
     }
     throw;
   }
-  schema.commit(std::move(lesson));
-  return mixed;
+  schema.commit(std::move(update));
+  give_warnings(schema.columns(), "context");
 }
 
-// Each column's categories, or None if it holds numbers.
+// Each named column's categories, or None if it holds numbers.
 py::dict columns(const Encoder& self) {
   py::dict found;
-  for (const Column& column : self.schema.columns()) {
+  for (Index at = 0; at < self.schema.columns().size(); ++at) {
+    const auto& [numbers, categories] = self.schema.encodings()[at];
+    const auto& name = self.schema.columns().name(at);
+    if (!name || (numbers.empty() && categories.empty())) continue;
     py::list texts;
-    for (const Categories::Place& place : column.categories.places())
-      texts.append(to_name(place.text));
-    found[to_name(column.name)] = column.numbers.empty() ? py::object(texts) : py::none();
+    for (const Categories::Place& place : categories.places()) {
+      if (place.text) texts.append(to_name(*place.text));
+    }
+    found[to_name(*name)] = numbers.empty() ? py::object(texts) : py::none();
   }
   return found;
 }
 
 // Each feature's column, and whether the feature tells a category.
 py::list features(const Encoder& self) {
+  const Columns& columns = self.schema.columns();
   py::list found(self.schema.dim());
   for (Index feature = 0; feature < self.schema.dim(); ++feature) found[feature] = py::none();
-  for (const Column& column : self.schema.columns()) {
+  for (Index at = 0; at < columns.size(); ++at) {
+    const auto& [numbers, categories] = self.schema.encodings()[at];
     const auto name = [&](Index feature, bool category) {
-      if (feature != kNoFeature) found[feature] = py::make_tuple(to_name(column.name), category);
+      if (feature != kNoFeature) found[feature] = py::make_tuple(name_of(columns, at), category);
     };
-    const bool categories = !self.schema.declared().is_text(column.name);
-    for (const Categories::Place& place : column.categories.places())
-      name(place.feature, categories);
-    name(column.categories.spare, categories);
-    column.numbers.each_feature([&](Index feature) { name(feature, false); });
+    const bool words = columns.name(at) && columns.declared().is_text(*columns.name(at));
+    for (const Categories::Place& place : categories.places()) name(place.feature, !words);
+    name(categories.spare, !words);
+    numbers.each_feature([&](Index feature) { name(feature, false); });
   }
   return found;
 }
 
-// The Python function that makes an exception of a Fault.
-py::handle& wording() {
-  static py::handle function;
-  return function;
-}
-
-Encoder create(const py::list& categorical, const py::list& text, Index max_categories, bool robust,
-               py::object simplify) {
-  return {Schema(declared(categorical, text), max_categories, robust), std::move(simplify)};
+Encoder create(const py::list& categorical, const py::list& text, Index max_categories, bool exact,
+               bool robust, py::object simplify) {
+  const Treatment treatment = exact    ? Treatment::kExact
+                              : robust ? Treatment::kWinsorised
+                                       : Treatment::kRounded;
+  return {Schema(declared(categorical, text), max_categories, treatment), std::move(simplify)};
 }
 
 }  // namespace
@@ -115,12 +112,15 @@ void bind_features(py::module_& module) {
     try {
       if (error) std::rethrow_exception(error);
     } catch (const Fault& fault) {
-      const py::object worded =
-          wording()(fault.kind, to_name(fault.column), fault.found, fault.limit, fault.whose);
-      py::set_error(py::type::handle_of(worded), worded);
+      const py::object exception = worded(fault);
+      py::set_error(py::type::handle_of(exception), exception);
     }
   });
   module.def("word_faults_by", [](py::object function) { wording() = function.release(); });
+  module.attr("RARE_COLUMN") = kRareColumn;
+  module.def("names_identifiers",
+             [](py::handle name) { return names_identifiers(from_name(name)); });
+  module.def("loose_hash", [](py::handle name) { return loose_hash(from_name(name)); });
   py::class_<Code>(module, "Code", py::module_local()).def(py::init<py::object>());
   py::class_<Clock>(module, "Clock", py::module_local()).def(py::init<int, int>());
   py::class_<Frame>(module, "Frame", py::module_local())

@@ -31,6 +31,26 @@ void pause() {
 
 }  // namespace
 
+py::handle& wording() {
+  static py::handle function;
+  return function;
+}
+
+py::object worded(const Fault& fault) {
+  return wording()(fault.kind, to_name(fault.column), fault.found, fault.limit, fault.whose);
+}
+
+void give_warnings(const Columns& columns, const char* whose) {
+  for (Fault& warning : columns.take_warnings()) {
+    warning.whose = whose;
+    py::module_::import("warnings").attr("warn")(worded(warning), py::arg("stacklevel") = 2);
+  }
+}
+
+py::object name_of(const Columns& columns, Index at) {
+  return columns.name(at) ? to_name(*columns.name(at)) : py::str(kRareColumn);
+}
+
 Declared declared(const py::list& categorical, const py::list& text) {
   const auto names = [](const py::list& listed) {
     std::vector<std::string> all;
@@ -56,8 +76,11 @@ PythonSource::PythonSource(py::handle contexts, py::handle simplify, const Decla
       FrameColumn& column =
           frame_.emplace_back(FrameColumn{py::reinterpret_borrow<py::object>(key)});
       const auto held = py::reinterpret_borrow<py::object>(values);
-      py::isinstance<py::array>(held) ? void(column.numbers = Array<double>(held))
-                                      : void(column.values = py::tuple(held));
+      if (py::isinstance<py::array>(held)) {
+        column.numbers = Array<double>(held);
+      } else {
+        column.values = py::tuple(held);
+      }
       if (py::len(held) != std::size_t(rows_)) throw py::value_error("a column has another length");
     }
   } else {
@@ -123,15 +146,20 @@ void PythonSource::push_key(py::handle key, Index depth) {
     Py_ssize_t size = 0;
     const char* text = PyUnicode_AsUTF8AndSize(key.ptr(), &size);
     if (!text) PyErr_Clear();
-    text ? name_.append(text, size) : name_.append(utf8(key));
+    name_.append(text ? std::string_view(text, std::min<Index>(size, kLongestName + 1))
+                      : utf8(key));
   } else if (PyIndex_Check(key.ptr())) {
     if (depth == 0) name_ += kIntegerName;
     name_ += utf8(py::str(py::module_::import("builtins").attr("int")(key)));
   } else {
     throw Fault{"key", utf8(py::repr(key))};
   }
-  if (depth > 0 && std::ssize(name_) > kLongestNestedName)
-    throw fault("name", 0, kLongestNestedName);
+  if (std::ssize(name_) > kLongestName) {
+    // The cut may have split a letter.
+    while ((name_.back() & 0xC0) == 0x80) name_.pop_back();
+    name_.pop_back();
+    throw fault("name", 0, kLongestName);
+  }
 }
 
 void PythonSource::read_dict(py::handle dict, Index depth) {
@@ -200,8 +228,8 @@ void PythonSource::read_value(py::handle value, Index depth, bool simplified) {
   } else if (py::isinstance<Code>(value)) {
     return void(read_number(value.cast<const Code&>().number, Cell::kCode));
   } else if (py::isinstance<Clock>(value)) {
-    read_clock(".hour", value.cast<const Clock&>().hour);
-    return read_clock(".weekday", value.cast<const Clock&>().weekday);
+    const Clock& clock = value.cast<const Clock&>();
+    return cells_->add_time(name_, clock.hour, clock.weekday);
   }
   if (simplified) throw py::type_error("a simplified value must be of a built-in type");
   read_value(simplify_(to_name(name_), value), depth, true);
@@ -242,19 +270,13 @@ void PythonSource::read_words(py::handle value, Index depth) {
   split(std::string((*cells_)[cells_->keep_as_text(number)]));
 }
 
-void PythonSource::read_clock(const char* part, int value) {
-  if (value < 0) return;
-  const std::string name = name_.substr(name_.starts_with(kIntegerName)) + part;
-  cells_->items.push_back({Cell::kClock, cells_->keep(name), cells_->keep_as_text(value), {}});
-}
-
 void PythonSource::read_vector(const double* numbers, Index count) {
   for (Index k = 0; k < count; ++k) {
     if (!std::isfinite(numbers[k])) throw fault("vector number", numbers[k]);
   }
   unpaused_ += count;
   if (count == 0) return;
-  cells_->items.push_back({Cell::kVector, cells_->keep(name_), {}, cells_->keep(numbers, count)});
+  cells_->items.push_back({Cell::kList, cells_->keep(name_), {}, cells_->keep(numbers, count)});
 }
 
 // Numbers make a vector. Otherwise each item is read under the list's own name, so that texts are
@@ -291,7 +313,7 @@ void PythonSource::read_list(py::handle list, Index depth) {
   if (numbers > 0 && numbers + missing == std::ssize(items)) {
     if (missing > 0) throw fault("vector number", NAN);
     // Their numbers were kept one after another.
-    cells[first] = {Cell::kVector, cells[first].name, {}, {cells[first].numbers.first, numbers}};
+    cells[first] = {Cell::kList, cells[first].name, {}, {cells[first].numbers.first, numbers}};
     return cells.resize(first + 1);
   }
   if (numbers > 0 && (tags_ += std::ssize(items)) > kMostTags) throw fault("tags", 0, kMostTags);

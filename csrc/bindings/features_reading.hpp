@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bindings/values.hpp"
-#include "online/features/declared.hpp"
+#include "online/features/columns.hpp"
 
 namespace lmcts::online {
 
@@ -24,6 +24,17 @@ struct Frame {
   Index rows;
   py::dict columns;
 };
+
+// The Python function that makes an exception or a warning of a Fault, and its result.
+py::handle& wording();
+py::object worded(const Fault& fault);
+
+// Gives the warnings that reading has called for. `whose` is "context" or "item".
+void give_warnings(const Columns& columns, const char* whose);
+
+// A column's name, or this where a file has left that out.
+inline constexpr const char* kRareColumn = "(rare column)";
+py::object name_of(const Columns& columns, Index at);
 
 // From lists of column names.
 Declared declared(const py::list& categorical, const py::list& text);
@@ -52,7 +63,6 @@ class PythonSource : public Source {
   void read_list(py::handle list, Index depth);
   void read_vector(const double* numbers, Index count);
   void read_words(py::handle value, Index depth);
-  void read_clock(const char* part, int value);
   Cell::Span keep_text(py::handle text);
   Fault fault(const char* kind, double found = 0, double limit = 0) const;
 

@@ -168,10 +168,9 @@ class Ranker {
     return effects;
   }
 
-  // One context or one item may serve for all rows. Returns the columns of each side that now hold
-  // both numbers and text.
-  py::tuple learn(py::handle contexts, py::handle items, Index count, py::handle rewards,
-                  py::handle weights, py::handle positions) {
+  // One context or one item may serve for all rows.
+  void learn(py::handle contexts, py::handle items, Index count, py::handle rewards,
+             py::handle weights, py::handle positions) {
     Model& model = state_.model;
     const Lent request = lend();
     HashedSchema::Changes of_contexts = model.contexts.no_changes();
@@ -201,17 +200,18 @@ class Ranker {
       model.items.take_back(of_items);
       throw;
     }
-    if (of_contexts.mixed.empty() && of_items.mixed.empty()) return py::tuple();
-    return py::make_tuple(names(of_contexts.mixed), names(of_items.mixed));
+    warn();
   }
 
   // Each column's name, its groups, whether it holds numbers, and whether it is the combined one.
   py::list columns(bool of_items) const {
     py::list found;
-    for (const auto& column : (of_items ? model().items : model().contexts).columns()) {
-      const bool combined = column.name == HashedSchema::kCombined;
-      found.append(py::make_tuple(to_name(column.name), column.group, column.digest_group,
-                                  column.length > 0, combined));
+    const HashedSchema& schema = of_items ? model().items : model().contexts;
+    for (Index at = 0; at < schema.columns().size(); ++at) {
+      const HashedSchema::Encoding& column = schema.encodings()[at];
+      const bool combined = schema.columns().name(at) == HashedSchema::kCombined;
+      found.append(py::make_tuple(name_of(schema.columns(), at), column.group, column.digest_group,
+                                  !column.scores.empty(), combined));
     }
     return found;
   }
@@ -232,10 +232,9 @@ class Ranker {
   using Lent = std::unique_ptr<Request, GiveBack>;
   Lent lend() { return {spare_ ? spare_.release() : new Request, {&spare_}}; }
 
-  static py::list names(const std::vector<std::string>& columns) {
-    py::list all;
-    for (const std::string& name : columns) all.append(to_name(name));
-    return all;
+  void warn() const {
+    give_warnings(model().contexts.columns(), "context");
+    give_warnings(model().items.columns(), "item");
   }
 
   Effects effects_in(const Source& row) const {
@@ -272,6 +271,7 @@ class Ranker {
         request->crosses += checked_crosses(sizes, of_item);
       model.score_context(request->contexts[i]);
     }
+    warn();
     for (Side& each : kept) visit({request->contexts.at(0), std::move(each)});
     return request;
   }

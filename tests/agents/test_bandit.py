@@ -349,7 +349,7 @@ NOVEL = {"age": 30, "plan": "z", "city": "Oslo"}
         ("actions", lambda b: b.update(NOVEL, "fax", 1)),
         ("actions", lambda b: b.update(KNOWN, ["mail", "push"], 1)),
         ("actions", lambda b: b.update([KNOWN, NOVEL], ["mail"], [1, 1])),
-        ("context column 'age'", lambda b: b.update(NOVEL | {"age": [1, 2]}, "mail", 1)),
+        ("context column 'age'", lambda b: b.update(NOVEL | {"age": [1, None]}, "mail", 1)),
         ("context column 'age'", lambda b: b.update(KNOWN | {"age": np.inf}, "mail", 1)),
         ("context column 'age'", lambda b: b.choose(KNOWN | {"age": 10**400})),
         ("context column 'plan'", lambda b: b.choose(KNOWN | {"plan": [["a"]]})),

@@ -8,6 +8,7 @@ import uuid
 import warnings
 from collections import OrderedDict
 from decimal import Decimal
+from itertools import repeat
 from types import SimpleNamespace
 
 import numpy as np
@@ -42,7 +43,7 @@ class Channel(enum.StrEnum):
 
 
 def features(contexts, categorical=()):
-    schema = Schema(categorical, 32, robust=False)
+    schema = Schema(categorical, 32, exact=True)
     schema.extend(as_contexts(contexts)[0])
     return schema.encode(as_contexts(contexts)[0]).tolist()
 
@@ -69,6 +70,8 @@ KINDS = {
     "time": [datetime.time(hour) for hour in (3, 12, 21)],
     "numpy time": [np.datetime64(f"2026-01-05T{hour}:00", "ns") for hour in (10, 11, 12)],
     "timestamp": [pd.Timestamp(f"2026-01-05 {hour}:00+02:00") for hour in (10, 11, 12)],
+    "time as text": [f"2026-01-05T{hour}:30:00Z" for hour in ("03", "12", "21")],
+    "date as text": ["2026-01-05", "2026-01-06", "2026-01-07"],
     "set of numbers": [{1, 2}, {2, 3}, frozenset({4})],
 }
 
@@ -99,6 +102,10 @@ def test_each_kind_of_value_is_learned_from(kind, tmp_path):
         ({"x": Decimal("1.5"), "y": np.uint8(3)}, {"x": 1.5, "y": 3}),
         ({"x": datetime.timedelta(minutes=2)}, {"x": np.timedelta64(120, "s")}),
         ({"at": MONDAY}, {"at": MONDAY + datetime.timedelta(weeks=9, minutes=5)}),
+        ({"at": MONDAY}, {"at": "2026-01-05 09:30"}),
+        ({"at": datetime.time(9, 30)}, {"at": "09:30:00"}),
+        ({"Click Rate": 2, "GRÖSSE": "x", 3: 1}, {"click_rate": 2, "größe": "x", "3": 1}),
+        ({"c": [{"e": [1, 2]}, {"e": [3, 6]}]}, {"c.e": [2, 4]}),
         ({"at": pd.NaT, "x": pd.NA}, {"at": np.datetime64("NaT")}),
         (OrderedDict(x=OrderedDict(y=1)), {"x.y": 1}),
     ],
@@ -226,9 +233,17 @@ def test_memory_stays_bounded_under_a_million_distinct_values():
 
 def test_at_its_limit_a_bandit_shares_the_spare_feature_and_goes_on_learning():
     bandit, numbers = Bandit(range(10_000), seed=0), dict.fromkeys(range(111), 1.0)
-    for category, reward in [("a", 0), ("b", 0), ("c", 0), ("d", 5), ("e", 5)] * 20:
+    for category, reward in [("a", 0)] * 4 + [
+        ("b", 0),
+        ("c", 0),
+        ("d", 5),
+        ("e", 5),
+        ("a", 0),
+    ] * 20:
         bandit.update(numbers | {"plan": category}, 0, reward)
-    bandit.update({"plan": 3.5}, 0, 5)
+    with pytest.warns(match="'price' is not learned") as caught:
+        bandit.update([numbers | {"plan": "d", "price": 3.5}] * 9, 0, [5] * 9)
+    assert len(caught) == 1
     assert bandit._schema.dim == 115
     assert bandit.predict(numbers | {"plan": "f"}, among=[0])[0] == pytest.approx(5, abs=0.5)
 
@@ -236,10 +251,10 @@ def test_at_its_limit_a_bandit_shares_the_spare_feature_and_goes_on_learning():
 def test_many_categories_leave_room_for_a_later_column_and_vectors_share_theirs():
     bandit = Bandit(range(1000), seed=0)
     bandit.update([{f"c{j}": f"v{i}" for j in range(12)} for i in range(33)], 0, np.ones(33))
-    bandit.update({"c0": "v1", "price": 3.0}, 0, 1)
+    bandit.update([{"c0": "v1", "price": 3.0}] * 2, 0, [1, 1])
     assert "price" in bandit._schema.columns()
     bandit = Bandit(range(1000), seed=0)
-    bandit.update({name: np.ones(360) for name in "abcde"}, 0, 1)
+    bandit.update([{name: np.ones(360) for name in "abcde"}] * 60, 0, np.ones(60))
     assert list(bandit._schema.columns()) == list("abcde")
 
 
@@ -288,20 +303,17 @@ def endless():
         (lambda: dict.fromkeys(map(str, range(70_000)), "x"), "too many keys"),
         (lambda: {"t": ["x"] * 60_000, "u": ["x"] * 60_000}, "too many tags"),
         (lambda: {"t": ["x" * 100_000] * 1000}, "too much text"),
-        (lambda: {"k" * 600: {"k" * 600: 1}}, "dotted name"),
+        (lambda: {"k" * 600: {"k" * 600: 1}}, "too long a name"),
+        (lambda: {"k" * 2**20: 1}, "too long a name"),
+        (lambda: {"é" * 2**20: 1}, "too long a name"),
         (lambda: {"e": np.zeros(70_000)}, "70,000 values"),
         (lambda: dict.fromkeys(range(100), np.zeros(60_000)), "too many numbers"),
-        (lambda: [{f"k{i}": 1} for i in range(50_000)], "features"),
-        (lambda: [{f"k{i}": "x"} for i in range(50_000)], "features|columns"),
-        (lambda: {"e": [1, 2]}, "holds 2 numbers; expected 3"),
-        (lambda: {"e": 1.0}, "holds 1 numbers; expected 3"),
         (lambda: {"e": [1, None, 2]}, "vector with nan"),
         (lambda: {"e": np.array([1, np.inf, 2])}, "vector with inf"),
         (lambda: {"e": np.ones((3, 3))}, r"shape \(3, 3\)"),
         (lambda: {"e": [[1, 2], [3, 4]]}, "list of lists"),
         (lambda: {"x": b"bytes"}, "holds a bytes"),
         (lambda: {"x": 1j}, "holds a complex"),
-        (lambda: {"a.b": 1, "a": {"b": 2}}, "'a.b' is given twice"),
         (lambda: {1.5: 1}, "named 1.5"),
     ],
 )
@@ -344,12 +356,13 @@ def test_a_sparse_matrix_is_sent_to_the_sparse_agent():
 NUMBERS = st.sampled_from([0, 1.5, -3, 1e9, True, None, np.nan, np.float32(2), np.int64(7)])
 TEXTS = st.sampled_from(["a", "b", "c", "d", "", "7", "\ud800", None, Size.SMALL, MONDAY])
 VALUES = st.one_of(NUMBERS, TEXTS, st.lists(st.sampled_from("abcde"), max_size=3))
-VECTORS = st.one_of(st.none(), st.lists(st.floats(-9, 9), min_size=2, max_size=2))
+VECTORS = st.one_of(st.none(), st.lists(st.floats(-9, 9), min_size=1, max_size=3))
 CONTEXTS = st.fixed_dictionaries(
     {}, optional={"x": NUMBERS, "t": TEXTS, "c": VALUES, 3: VALUES, "e": VECTORS}
 )
 
 
+@pytest.mark.filterwarnings("ignore:context")
 @given(st.lists(st.tuples(CONTEXTS, st.integers(1, 25)), min_size=1, max_size=12))
 def test_a_batch_and_its_rows_one_by_one_encode_alike(runs):
     contexts = [context for context, count in runs for _ in range(count)]
@@ -360,3 +373,26 @@ def test_a_batch_and_its_rows_one_by_one_encode_alike(runs):
     np.testing.assert_equal(batch.state(), single.state())
     rows = np.concatenate([single.encode(context) for context in contexts])
     np.testing.assert_array_equal(batch.encode(contexts), rows)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda many: Bandit(many),
+        lambda many: Bandit([0]).choose(None, among=many),
+        lambda many: Bandit([0]).update([None] * 3, many, [1, 1, 1]),
+    ],
+)
+@pytest.mark.parametrize("many", [range(10**12), repeat(0), np.broadcast_to(0, 10**10)])
+def test_too_many_actions_are_refused_before_they_are_listed(call, many):
+    with pytest.raises(ValueError, match=r"^(actions|among) .*expected"):
+        call(many)
+
+
+@pytest.mark.parametrize("base", [LMCTS, LinTS])
+@pytest.mark.parametrize("method", ["choose", "update"])
+def test_a_model_whose_own_methods_would_not_be_called_is_refused(base, method):
+    overriding = type("Mine", (base,), {method: lambda self, *arguments: 0})
+    with pytest.raises(TypeError, match=f"model is Heir.*{method}"):
+        Bandit(["a"], model=type("Heir", (overriding,), {}))
+    assert Bandit(["a"], model=type("Mine", (base,), {})).choose(None) == "a"

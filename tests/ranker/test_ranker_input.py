@@ -141,7 +141,6 @@ REFUSED = [
     (lambda r: r.decide({"age": np.inf}, [ITEM]), "age"),
     (lambda r: r.choose({}, [ITEM, {"price": -np.inf}]), "price"),
     (lambda r: r.choose({}, [{"e": [1.0, np.nan]}]), "'e'"),
-    (lambda r: r.choose({}, [{"e": [1.0, 2.0, 3.0]}]), "'e'"),
     (lambda r: r.choose(WIDE, [WIDE]), "crosses"),
     (lambda r: r.update(NEW | WIDE, WIDE, 1), "crosses"),
     (lambda r: r.update(NEW, 0, 1), "each item itself"),

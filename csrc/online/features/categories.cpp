@@ -1,7 +1,5 @@
 #include "online/features/categories.hpp"
 
-#include "online/features/cells.hpp"
-
 namespace lmcts::online {
 namespace {
 
@@ -10,54 +8,43 @@ constexpr Index kFewestContenders = 256, kContendersPerPlace = 4;
 // A contender must be ahead by this many standard deviations, so that equals do not trade places.
 constexpr double kLead = 3;
 
-Index short_hash(std::string_view text) { return static_cast<Index>(hash_text(text) >> 12); }
-
 }  // namespace
 
-void Categories::add(std::string_view text, Index feature) {
-  names_.add(text);
-  places_.push_back({std::string(text), feature, contender_weight(text)});
+void Categories::add(std::uint64_t hash, Index feature) {
+  index_.add(hash, std::ssize(places_));
+  places_.push_back({hash, feature, contenders_.count(hash)});
+  contenders_.remove(hash);
 }
 
-void Categories::tally(std::string_view text, Index place, double weight) {
-  place >= 0 ? void(places_[place].weight += weight) : contend(text, weight);
+void Categories::tally(std::string_view text, Index place, double weight, Index row) {
+  if (place < 0) return contend(hash_text(text), weight);
+  Place& own = places_[place];
+  if (std::exchange(own.last_row, row) == row) return;
+  own.weight += weight;
+  ++own.rows;
+  if (!own.text && std::ssize(text) <= kLongestName) own.text = text;
 }
 
-double Categories::contender_weight(std::string_view text) const {
-  const Index hash = short_hash(text);
-  const auto found = std::ranges::lower_bound(contenders_, hash, {}, &Contender::hash);
-  return found != contenders_.end() && found->hash == hash ? found->weight : 0;
+void Categories::contend(std::uint64_t hash, double weight) {
+  contenders_.add(hash, weight);
+  contenders_.limit(std::max(kFewestContenders, kContendersPerPlace * std::ssize(places_)));
 }
 
-// Misra and Gries's count of frequent items: when the list is full, all lose the median weight. So
-// weights are never overstated, and any category with a large enough share of the rows stays in.
-void Categories::contend(std::string_view text, double weight) {
-  const Index hash = short_hash(text);
-  const auto found = std::ranges::lower_bound(contenders_, hash, {}, &Contender::hash);
-  if (found != contenders_.end() && found->hash == hash) return void(found->weight += weight);
-  contenders_.insert(found, {hash, weight});
-  const Index size = std::ssize(contenders_);
-  if (size <= std::max(kFewestContenders, kContendersPerPlace * std::ssize(places_))) return;
-  std::vector<Contender> by_weight = contenders_;
-  std::ranges::nth_element(by_weight, by_weight.begin() + size / 2, {}, &Contender::weight);
-  for (Contender& contender : contenders_) contender.weight -= by_weight[size / 2].weight;
-  std::erase_if(contenders_, [](const Contender& contender) { return contender.weight <= 0; });
-}
-
-Index Categories::place_to_take(std::string_view text, double unit) const {
-  const double weight = contender_weight(text);
+Index Categories::place_to_take(std::uint64_t hash, double unit) const {
+  const double weight = contenders_.count(hash);
   if (places_.empty() || spare == kNoFeature || weight <= kLead * kLead * unit) return -1;
   const auto rarest = std::ranges::min_element(places_, {}, &Place::weight);
   const bool ahead = weight - rarest->weight > kLead * std::sqrt(unit * (weight + rarest->weight));
   return ahead ? rarest - places_.begin() : -1;
 }
 
-void Categories::take_place(Index place, std::string_view text) {
+void Categories::take_place(Index place, std::uint64_t hash) {
   const Place loser = places_[place];
-  places_[place] = {std::string(text), loser.feature, contender_weight(text)};
-  std::erase_if(contenders_, [hash = short_hash(text)](auto& one) { return one.hash == hash; });
-  names_.rename(place, text);
-  contend(loser.text, loser.weight);
+  places_[place] = {hash, loser.feature, contenders_.count(hash)};
+  contenders_.remove(hash);
+  contend(loser.hash, loser.weight);
+  index_ = {};
+  for (Index at = 0; at < std::ssize(places_); ++at) index_.add(places_[at].hash, at);
 }
 
 void Categories::archive(Archive& archive, Index dim) {
@@ -65,15 +52,13 @@ void Categories::archive(Archive& archive, Index dim) {
   archive.length("categories.count", places_, "categories.feature");
   archive.each("categories.feature", places_, &Place::feature, 0, dim - 1);
   archive.each("categories.weight", places_, &Place::weight, 0);
-  for (Index place = 0; place < std::ssize(places_); ++place) {
-    archive.text("categories.text", places_[place].text);
-    if (!archive.restoring()) continue;
-    Archive::require(names_.add(places_[place].text), "categories.text");
+  archive.each("categories.rows", places_, &Place::rows, 0);
+  for (Index at = 0; at < std::ssize(places_); ++at) {
+    Place& place = places_[at];
+    archive_if_common(archive, "categories", place.rows >= kSeveralRows, place.text, place.hash);
+    if (archive.restoring()) Archive::require(index_.add(place.hash, at), "categories.text");
   }
-  archive.length("contenders.count", contenders_, "contenders.hash");
-  archive.each("contenders.hash", contenders_, &Contender::hash, 0);
-  archive.each("contenders.weight", contenders_, &Contender::weight, 0);
-  Archive::require(std::ranges::is_sorted(contenders_, {}, &Contender::hash), "contenders.hash");
+  contenders_.archive(archive, "contenders");
 }
 
 }  // namespace lmcts::online

@@ -1,8 +1,9 @@
 // Which of a column's categories have features of their own. The commonest hold the places, and the
-// rest share one spare feature.
+// rest share one spare feature. A category is known by the hash of its text.
 #pragma once
 
-#include "online/archive.hpp"
+#include "online/features/frequent.hpp"
+#include "online/features/hash_index.hpp"
 #include "online/features/merge.hpp"
 #include "online/features/names.hpp"
 
@@ -11,9 +12,11 @@ namespace lmcts::online {
 class Categories {
  public:
   struct Place {
-    std::string text;
+    std::uint64_t hash = 0;
     Index feature = 0;
     double weight = 0;  // Of the rows that had it.
+    Index rows = 0, last_row = -1;
+    std::optional<std::string> text = {};  // Only for reports.
   };
 
   Index spare = kNoFeature;
@@ -22,32 +25,26 @@ class Categories {
   const std::vector<Place>& places() const { return places_; }
 
   // The category's place, or −1.
-  Index find(std::string_view text) const { return names_.find(text); }
+  Index find(std::uint64_t hash) const { return index_.find(hash); }
   Index feature(Index place) const { return place < 0 ? spare : places_[place].feature; }
 
-  void add(std::string_view text, Index feature);
-  void tally(std::string_view text, Index place, double weight);
+  void add(std::uint64_t hash, Index feature);
+  // `row` counts the rows, so that a tag that is twice in one is not taken to be in two.
+  void tally(std::string_view text, Index place, double weight, Index row);
 
   // The place that a category without one should take over, or −1. A typical row has the weight
   // `unit`.
-  Index place_to_take(std::string_view text, double unit) const;
-  void take_place(Index place, std::string_view text);
+  Index place_to_take(std::uint64_t hash, double unit) const;
+  void take_place(Index place, std::uint64_t hash);
 
   void archive(Archive& archive, Index dim);
 
  private:
-  // A category without a place is known by 52 bits of its hash.
-  struct Contender {
-    Index hash = 0;
-    double weight = 0;
-  };
-
-  double contender_weight(std::string_view text) const;
-  void contend(std::string_view text, double weight);
+  void contend(std::uint64_t hash, double weight);
 
   std::vector<Place> places_;
-  Names names_;
-  std::vector<Contender> contenders_;  // In order of their hashes.
+  HashIndex index_;
+  FrequentItems contenders_;  // The weights of the categories without a place.
 };
 
 }  // namespace lmcts::online

@@ -14,14 +14,18 @@ namespace lmcts::online {
 inline constexpr Index kMostNesting = 32, kMostKeys = 65'536, kMostTags = 65'536;
 inline constexpr Index kMostWords = 1 << 20;
 inline constexpr Index kLongestVector = 65'536, kMostNumbers = 1 << 20;
-inline constexpr Index kLongestNestedName = 1024, kMostTextBytes = Index{64} << 20;
+inline constexpr Index kLongestName = 1024, kMostTextBytes = Index{64} << 20;
 
 inline constexpr double kHighestMagnitude = 1e50;
+
+// A saved file holds a category's text or a column's name once so many rows have had it.
+inline constexpr Index kSeveralRows = 5;
 
 // A column's name is UTF-8 text, or else this byte and then an integer in decimal.
 inline constexpr char kIntegerName = '\xff';
 
-// Bad input. python/lmcts/_features/faults.py has the wording for each `kind`.
+// Bad input, or input that deserves a warning. python/lmcts/_features/faults.py has the wording for
+// each `kind`.
 struct Fault {
   const char* kind;
   std::string column;
@@ -30,28 +34,37 @@ struct Fault {
 };
 
 struct Cell {
-  enum Kind {
+  enum Kind : std::uint8_t {
     kNumber,  // With `text` too, if it is an integer that a double would round.
     kTruth,
-    kCode,  // A number that names a category.
+    kCode,  // A number whose type says that it names a category.
+    kList,  // Of numbers.
+    kBag,   // The numbers of several cells of one name.
     kText,
     kClock,  // An hour or a weekday, as text.
-    kVector,
-    kWord,  // One of a free text's.
+    kWord,   // One of a free text's.
   };
   struct Span {
     Index first = 0, size = 0;
   };
 
   Kind kind;
-  Span name, text;
-  Span numbers;
+  Span name, text, numbers;
+
+  // Set by `Columns::interpret`.
+  bool is_category = false;
+  std::uint64_t hash = 0;  // Of its name, as its column spells that.
+  Index column = -1;
+  Index listed = 0;  // How many numbers its list or bag had.
 };
 
 class Cells {
  public:
   std::vector<Cell> items;
   bool has_words = false;
+  // Working space of `Columns`: for each column, the latest pass over a row that met it.
+  std::vector<Index> met_in;
+  Index passes = 0;
 
   std::string_view operator[](Cell::Span span) const {
     return {&text_[span.first], size_t(span.size)};
@@ -75,8 +88,11 @@ class Cells {
   Cell::Span keep(const double* numbers, Index count) {
     const Cell::Span span{std::ssize(numbers_), count};
     if (span.first + count > kMostNumbers) throw Fault{"numbers", "", 0, kMostNumbers};
-    count == 1 ? numbers_.push_back(*numbers)
-               : void(numbers_.insert(numbers_.end(), numbers, numbers + count));
+    if (count == 1) {
+      numbers_.push_back(*numbers);
+    } else {
+      numbers_.insert(numbers_.end(), numbers, numbers + count);
+    }
     return span;
   }
 
@@ -86,6 +102,19 @@ class Cells {
     const bool fixed = std::fabs(number) >= 1e-4 || number == 0;
     const auto format = fixed ? std::chars_format::fixed : std::chars_format::scientific;
     return keep({text, std::to_chars(text, std::end(text), number + 0.0, format).ptr});
+  }
+
+  // The name of a column that is made from another.
+  Cell::Span keep_derived(std::string_view name, std::string_view suffix) {
+    return keep(std::string(name.substr(name.starts_with(kIntegerName))).append(suffix));
+  }
+
+  // A date or a time is its hour and its day of the week. Either may be −1, for none.
+  void add_time(std::string name, int hour, int weekday) {
+    for (const auto& [suffix, value] : {std::pair(".hour", hour), {".weekday", weekday}}) {
+      if (value < 0) continue;
+      items.push_back({Cell::kClock, keep_derived(name, suffix), keep_as_text(value), {}});
+    }
   }
 
  private:

@@ -12,8 +12,8 @@ enum Part : Index {
   kFirstOfDigest = 1 << 20
 };
 
-// A column is often missing once it is in less than this share of the rows.
-constexpr double kNearlyAlways = 0.98;
+// A column is often missing once this share of the rows, and a few stray ones, have lacked it.
+constexpr double kMissingShare = 0.02, kStrayRows = 2;
 
 // More categories than this seldom come in the same combination twice.
 constexpr Index kMostCombined = 4;
@@ -26,12 +26,6 @@ std::uint64_t key_of(std::uint64_t column, std::uint64_t part) {
   return mix(column + 0x9E3779B97F4A7C15u * part) >> 11;
 }
 
-// The size of a whole number in such a column means nothing.
-bool names_identifiers(std::string_view name) {
-  const auto ends = [&](std::string_view end) { return name.ends_with(end); };
-  return name == "id" || name == "ID" || ends("_id") || ends(".id") || ends("_ID") || ends("Id");
-}
-
 void sort_terms(std::vector<Term>& terms) {
   const auto order = [](const Term& term) { return std::tuple(term.role, term.key, term.group); };
   std::ranges::sort(terms, {}, order);
@@ -39,81 +33,79 @@ void sort_terms(std::vector<Term>& terms) {
 
 }  // namespace
 
-HashedSchema::Column* HashedSchema::find(std::string_view name, std::uint64_t hash,
-                                         Changes* changes) {
-  if (const auto found = places_.find(hash); found != places_.end())
-    return &columns_[found->second];
-  if (!changes || std::ssize(columns_) == kMostColumns) return nullptr;
-  places_[hash] = std::ssize(columns_);
-  Column& column = columns_.emplace_back(Column{std::string(name), next_group()});
-  column.hash = hash;
-  column.coded = declared_.is_categorical(name) || names_identifiers(name);
-  if (declared_.is_text(name)) column.digest_group = next_group();
-  return &column;
-}
-
-HashedSchema::Column& HashedSchema::changed(Column& column, Changes& changes) {
-  changes.before.emplace_back(&column - columns_.data(), column);
-  if (column.has_categories || column.length > 0) changes.mixed.push_back(column.name);
-  return column;
-}
-
 void HashedSchema::take_back(Changes& changes) {
   for (; !changes.before.empty(); changes.before.pop_back()) {
-    columns_[changes.before.back().first] = std::move(changes.before.back().second);
+    encodings_[changes.before.back().first] = std::move(changes.before.back().second);
   }
-  for (; std::ssize(columns_) > changes.columns; columns_.pop_back()) {
-    places_.erase(columns_.back().hash);
-  }
+  columns_.roll_back(std::move(changes.columns));
+  encodings_.resize(columns_.size());
   groups_ = changes.groups;
   numbers_ = changes.numbers;
 }
 
-bool HashedSchema::is_numeric(const Cell& cell, std::string_view name, const Column* column,
-                              bool learning) const {
-  if (cell.numbers.size == 0) return false;
-  if (column ? column->coded : declared_.is_categorical(name) || names_identifiers(name)) {
-    return false;
+// Gives groups and scores to the row's columns that lack them.
+void HashedSchema::learn_columns(Cells& cells, Changes& changes) {
+  columns_.admit(cells);
+  encodings_.resize(columns_.size());
+  // So that the order of a dict's keys does not decide which columns get a group.
+  std::ranges::stable_sort(cells.items, {}, [&](const Cell& cell) { return cells[cell.name]; });
+  const Index single_numbers = std::ranges::count_if(cells.items, [](const Cell& cell) {
+    return cell.kind == Cell::kNumber && !cell.is_category && cell.column >= 0;
+  });
+  for (const Cell& cell : cells.items) {
+    if (cell.column < 0) continue;
+    Encoding& encoding = encodings_[cell.column];
+    const Index length = cell.is_category ? 0 : cell.numbers.size,
+                width = std::min(length, kWidestVector);
+    const bool needs_scores =
+        length > 0 && encoding.scores.empty() && numbers_ + width <= kMostScores;
+    if (encoding.has_group && !needs_scores) continue;
+    changes.before.emplace_back(cell.column, encoding);
+    if (!std::exchange(encoding.has_group, true)) encoding.group = next_group();
+    if (cell.kind == Cell::kWord) encoding.digest_group = next_group();
+    if (!needs_scores) continue;
+    encoding.scores.resize(width);
+    encoding.rows = columns_[cell.column].number_rows;
+    numbers_ += width;
+    const bool banded =
+        length == 1 && groups_ < kMostGroupsWithBands && single_numbers <= kMostBanded;
+    if (length > 1 || banded) encoding.digest_group = next_group();
   }
-  if (column && column->length > 0) return true;
-  const bool only_categories = column && column->has_categories;
-  return cell.kind != Cell::kCode && (learning || !only_categories);
+  columns_.tally(cells);
 }
 
 void HashedSchema::read(Cells& cells, Side& side, Changes* changes) {
+  static const Encoding unknown;
   side.terms.clear();
   side.numbers.clear();
   members_.clear();
-  // So that the order of a dict's keys does not decide which columns get a group.
-  if (changes)
-    std::ranges::stable_sort(cells.items, {}, [&](const Cell& c) { return cells[c.name]; });
+  columns_.interpret(cells, changes);
+  if (changes) learn_columns(cells, *changes);
   for (const Cell& cell : cells.items) {
-    const std::string_view name = cells[cell.name];
-    const std::uint64_t hash = hash_text(name);
-    Column* column = find(name, hash, changes);
-    if (is_numeric(cell, name, column, changes)) {
-      read_numbers(cells, cell, column, side, changes);
-      continue;
-    }
-    if (changes && column && !column->has_categories) {
-      changed(*column, *changes).has_categories = true;
-      column->coded |= cell.kind == Cell::kCode && column->length == 0;
-    }
-    const auto add = [&](Cell::Span text) {
-      const bool word = cell.kind == Cell::kWord;
-      const Term term{key_of(word ? 0 : hash, hash_text(cells[text])), 1,
-                      std::uint8_t(column ? column->group : kSharedGroup),
-                      word ? Term::kWord : Term::kNarrow};
-      members_.push_back({hash, term, column ? column->digest_group : kSharedGroup});
-    };
-    if (cell.numbers.size == 0 || cell.text.size > 0) {
-      add(cell.text);
-      continue;
-    }
-    for (Index k = 0; k < cell.numbers.size; ++k) add(cells.keep_as_text(cells.numbers(cell)[k]));
+    if (!cell.is_category) continue;
+    const Encoding& encoding = cell.column < 0 ? unknown : encodings_[cell.column];
+    const bool word = cell.kind == Cell::kWord;
+    const Term term{key_of(word ? 0 : cell.hash, hash_text(cells[cell.text])), 1,
+                    std::uint8_t(encoding.group), word ? Term::kWord : Term::kNarrow};
+    members_.push_back({cell.hash, term, encoding.digest_group});
   }
   finish_sets(side);
   if (combines_) combine(side, changes);
+  for (const Cell& cell : cells.items) {
+    if (cell.is_category) continue;
+    const Index length = cell.numbers.size, width = std::min(length, kWidestVector);
+    if (cell.column < 0 || std::ssize(encodings_[cell.column].scores) != width) {
+      // A number that has no score yet is a tag for its name, as the keys of {"sku17": 1} are. A
+      // vector adds nothing, but counts toward the limits as it will later.
+      const Term::Role role = length > kLongestShortVector ? Term::kElement : Term::kNarrow;
+      const Term term{key_of(cell.hash, kPresent), float(length == 1), kSharedGroup, role};
+      side.terms.insert(side.terms.end(), width, term);
+      continue;
+    }
+    for (Index k = 0; k < width; ++k) {
+      side.numbers.push_back({cell.column, folded(cells.numbers(cell), length, width, k)});
+    }
+  }
 }
 
 void HashedSchema::combine(Side& side, Changes* changes) {
@@ -125,53 +117,14 @@ void HashedSchema::combine(Side& side, Changes* changes) {
     keys += term.key;
   }
   if (count < 2 || count > kMostCombined) return;
-  const Column* column = find(kCombined, hash_text(kCombined), changes);
-  if (!column) return;
-  side.terms.push_back({key_of(column->hash, keys), 1, std::uint8_t(column->group), Term::kNarrow});
-}
-
-void HashedSchema::read_numbers(const Cells& cells, const Cell& cell, Column* column, Side& side,
-                                Changes* changes) {
-  const double* values = cells.numbers(cell);
-  const Index length = cell.numbers.size, width = std::min(length, kWidestVector);
-  const auto fault = [&](const char* kind, double found, double limit) {
-    return Fault{kind, std::string(cells[cell.name]), found, limit};
-  };
-  for (const double value : std::span(values, length)) {
-    if (!(std::fabs(value) <= kHighestMagnitude)) throw fault("number", value, kHighestMagnitude);
+  Index at = columns_.find(kCombined);
+  if (at < 0 && !changes) return;
+  if (at < 0) {
+    at = columns_.add(kCombined, {.hash = hash_text(kCombined), .rows = kSeveralRows});
+    encodings_.push_back({.group = next_group(), .has_group = true});
   }
-  const bool has_room =
-      (column || std::ssize(columns_) < kMostColumns) && numbers_ + width <= kMostScores;
-  if (column && column->length == 0 && changes && has_room) {
-    changed(*column, *changes).length = length;
-    column->scores.resize(width);
-    numbers_ += width;
-    const bool banded = length == 1 && groups_ < kMostGroupsWithBands &&
-                        std::ranges::count(cells.items, Cell::kNumber, &Cell::kind) <= kMostBanded;
-    if (length > 1 || banded) column->digest_group = next_group();
-  }
-  if (!column || column->length == 0) {
-    const std::uint64_t hash = hash_text(cells[cell.name]);
-    // A request for a column that has not been learned from counts toward the limits, as its
-    // update will, but its numbers add nothing.
-    const double scale = has_room ? 0 : 1 / std::sqrt(width);
-    const Term::Role role = length > kLongestShortVector ? Term::kElement : Term::kNarrow;
-    for (Index k = 0; k < width; ++k) {
-      const double x = scale * StandardScore::compressed(folded(values, length, width, k));
-      side.terms.push_back({key_of(hash, k), float(x), kSharedGroup, role});
-    }
-    return;
-  }
-  if (length != column->length) throw fault("length", length, column->length);
-  const Index place = column - columns_.data();
-  std::size_t& at = column->read_at;
-  const bool repeated = at < side.numbers.size() && side.numbers[at].column == place;
-  if (!repeated) at = side.numbers.size();
-  for (Index k = 0; k < width; ++k) {
-    const double value = folded(values, length, width, k);
-    if (!repeated) side.numbers.push_back({place, value});
-    if (repeated && side.numbers[at + k].value != value) throw fault("twice", 0, 0);
-  }
+  side.terms.push_back(
+      {key_of(columns_[at].hash, keys), 1, std::uint8_t(encodings_[at].group), Term::kNarrow});
 }
 
 // Each column's distinct tags or words share a length of 1. Where only some words can be kept,
@@ -212,12 +165,14 @@ std::array<Index, 4> HashedSchema::sizes(const Side& side) const {
   return sizes;
 }
 
-void HashedSchema::observe(const Side& side) {
+void HashedSchema::observe(Side& side) {
   ++rows_;
+  side.to_round = true;
   for (auto number = side.numbers.begin(); number != side.numbers.end();) {
-    Column& column = columns_[number->column];
+    Encoding& column = encodings_[number->column];
     for (StandardScore& score : column.scores) version_ += score.observe(number++->value);
-    if (++column.rows >= kNearlyAlways * rows_ || column.often_missing) continue;
+    if (rows_ - ++column.rows <= kStrayRows + kMissingShare * rows_ || column.often_missing)
+      continue;
     column.often_missing = true;
     ++version_;
   }
@@ -225,15 +180,31 @@ void HashedSchema::observe(const Side& side) {
 
 void HashedSchema::score(Side& side) const {
   std::erase_if(side.terms, [](const Term& term) { return term.scored || term.x == 0; });
+  const bool learning = std::exchange(side.to_round, false);
+  // Its rounding error may prove far larger than the column's range, and a stored row never
+  // forgets.
+  const auto too_rough = [&](const Side::Number& number) {
+    const std::vector<StandardScore>& scores = encodings_[number.column].scores;
+    const Tails& tails = scores[0].tails();
+    return scores.size() == 1 && tails.is_provisional() &&
+           tails.rounded(number.value) != number.value;
+  };
+  if (learning) std::erase_if(side.numbers, too_rough);
   for (std::size_t at = 0; at < side.numbers.size();) {
-    const Column& column = columns_[side.numbers[at].column];
-    const auto add = [&](Index part, double x) {
-      side.terms.push_back({key_of(column.hash, part), float(x), std::uint8_t(column.group),
-                            Term::kNarrow, true, part == 0});
+    const Index place = side.numbers[at].column;
+    const Encoding& column = encodings_[place];
+    for (std::size_t k = 0; k < column.scores.size(); ++k) {
+      double& value = side.numbers[at + k].value;
+      const Tails& tails = column.scores[k].tails();
+      value = learning ? tails.rounded(value) : tails.requested(value);
+    }
+    const auto add = [&, key = columns_[place].key()](Index part, double x) {
+      side.terms.push_back({key_of(key, part), float(x), std::uint8_t(column.group), Term::kNarrow,
+                            true, part == 0});
     };
     if (column.often_missing) add(kPresent, 1);
-    if (column.length > 1) {
-      score_vector(column, &side.numbers[at], side);
+    if (column.scores.size() > 1) {
+      score_vector(place, &side.numbers[at], side);
     } else if (const double z = column.scores[0].spreads_out(side.numbers[at].value);
                std::fabs(z) > StandardScore::kFar) {
       add(z < 0 ? kFarBelow : kFarAbove, 1);
@@ -250,10 +221,11 @@ void HashedSchema::score(Side& side) const {
   sort_terms(side.terms);
 }
 
-void HashedSchema::score_vector(const Column& column, const Side::Number* numbers,
-                                Side& side) const {
+void HashedSchema::score_vector(Index at, const Side::Number* numbers, Side& side) const {
+  const Encoding& column = encodings_[at];
+  const std::uint64_t hash = columns_[at].key(), length = columns_[at].length;
   const Index width = std::ssize(column.scores);
-  const bool is_long = column.length > kLongestShortVector;
+  const bool is_long = length > kLongestShortVector;
   const double share = 1 / std::sqrt(width);
   double scores[kWidestVector];
   for (Index k = 0; k < width; ++k) {
@@ -261,52 +233,46 @@ void HashedSchema::score_vector(const Column& column, const Side::Number* number
     const double z = score.varies() ? score.spreads_out(numbers[k].value) : 0;
     scores[k] = share * StandardScore::compressed(z);
     if (z == 0) continue;
-    const std::uint64_t key = is_long ? column.length << 20 | k : key_of(column.hash, k);
+    const std::uint64_t key = is_long ? length << 20 | k : key_of(hash, k);
     side.terms.push_back({key, float(scores[k]), std::uint8_t(column.group),
                           is_long ? Term::kElement : Term::kNarrow, true, !is_long});
     if (is_long || column.digest_group == kSharedGroup) continue;
-    side.terms.push_back({std::uint64_t(column.length << 20 | k), float(scores[k]),
-                          std::uint8_t(column.digest_group), Term::kMatched, true});
+    side.terms.push_back({length << 20 | k, float(scores[k]), std::uint8_t(column.digest_group),
+                          Term::kMatched, true});
   }
   for (Index k = 0; is_long && k < kVectorDigest; ++k) {
     const float x = folded(scores, width, kVectorDigest, k);
     if (x == 0) continue;
-    side.terms.push_back({key_of(column.hash, kFirstOfDigest + k), x,
-                          std::uint8_t(column.digest_group), Term::kDigest, true});
+    side.terms.push_back({key_of(hash, kFirstOfDigest + k), x, std::uint8_t(column.digest_group),
+                          Term::kDigest, true});
   }
 }
 
 bool HashedSchema::can_score(const Side& side) const {
   for (std::size_t at = 0, width; at < side.numbers.size(); at += width) {
-    if (side.numbers[at].column >= std::ssize(columns_)) return false;
-    width = columns_[side.numbers[at].column].scores.size();
+    if (side.numbers[at].column >= columns_.size()) return false;
+    width = encodings_[side.numbers[at].column].scores.size();
     if (width == 0 || at + width > side.numbers.size()) return false;
   }
   return true;
 }
 
 void HashedSchema::archive(Archive& archive) {
-  declared_.archive(archive);
+  columns_.archive(archive);
   archive.count("schema.groups", groups_, kSharedGroup, 1);
   archive.count("schema.rows", rows_);
   archive.count("schema.version", version_);
-  archive.length("columns.count", columns_, "columns.coded");
-  Archive::require(std::ssize(columns_) <= kMostColumns, "columns.count");
-  for (Column& column : columns_) {
-    archive.text("columns.name", column.name);
+  encodings_.resize(columns_.size());
+  for (Encoding& column : encodings_) {
+    archive.count("columns.has_group", column.has_group, 1);
     archive.count("columns.group", column.group, kSharedGroup, 1);
     archive.count("columns.digest_group", column.digest_group, kSharedGroup, 1);
-    archive.count("columns.has_categories", column.has_categories, 1);
-    archive.count("columns.coded", column.coded, 1);
-    archive.count("columns.length", column.length, kLongestVector);
-    archive.count("columns.rows", column.rows);
+    archive.count("columns.observed_rows", column.rows);
     archive.count("columns.often_missing", column.often_missing, 1);
-    column.scores.resize(std::min(column.length, kWidestVector));
+    archive.length("score.width", column.scores, "score.rows");
+    Archive::require(std::ssize(column.scores) <= kWidestVector, "score.width");
     for (StandardScore& score : column.scores) score.archive(archive);
-    if (!archive.restoring()) continue;
-    numbers_ += std::ssize(column.scores);
-    column.hash = hash_text(column.name);
-    Archive::require(places_.emplace(column.hash, places_.size()).second, "columns.name");
+    if (archive.restoring()) numbers_ += std::ssize(column.scores);
   }
 }
 
@@ -333,7 +299,7 @@ void HashedSchema::archive_sides(Archive& archive, std::span<Side* const> sides)
   }
   archive.values("terms.kind", kinds.data(), std::ssize(kinds));
   archive.length("values.count", numbers, "values.value");
-  archive.each("values.column", numbers, &Side::Number::column, 0, std::ssize(columns_) - 1);
+  archive.each("values.column", numbers, &Side::Number::column, 0, columns_.size() - 1);
   archive.each("values.value", numbers, &Side::Number::value);
   if (!archive.restoring()) return;
 

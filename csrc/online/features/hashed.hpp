@@ -1,14 +1,12 @@
-// The schema's sparse output: the same cells as a few hashed terms, for any number of categories.
+// From raw contexts or items to a few hashed terms, for any number of categories.
 //
 // It keeps nothing for a category, and for a number only its standard score. Each column's terms
 // have a squared length of about 1.
 #pragma once
 
 #include <span>
-#include <unordered_map>
 
-#include "online/features/cells.hpp"
-#include "online/features/declared.hpp"
+#include "online/features/columns.hpp"
 #include "online/features/score.hpp"
 
 namespace lmcts::online {
@@ -43,30 +41,28 @@ struct Side {
 
   std::vector<Term> terms;      // By role, and then by key.
   std::vector<Number> numbers;  // A vector's are in a run.
+  bool to_round = false;        // From `observe` to the next `score`.
 };
 
 class HashedSchema {
  public:
-  static constexpr Index kLongestShortVector = 32, kWidestVector = 1024, kVectorDigest = 16;
+  static constexpr Index kVectorDigest = 16;
   static constexpr Index kMostWordsKept = 1024, kTextDigest = 32;
 
-  struct Column {
-    std::string name;
+  // The terms of one column.
+  struct Encoding {
     int group = kSharedGroup, digest_group = kSharedGroup;
-    bool has_categories = false, coded = false;
-    Index length = 0;  // Of its vector; 1 for a number and 0 for neither.
-    Index rows = 0;    // That had its numbers.
+    bool has_group = false;
+    Index rows = 0;  // That had its numbers, of those observed.
     bool often_missing = false;
     std::vector<StandardScore> scores = {};
-    std::uint64_t hash = 0;
-    std::size_t read_at = 0;  // Working space: where a side last got its numbers.
   };
 
   // What `read` has changed, for `take_back`.
   struct Changes {
-    std::vector<std::pair<Index, Column>> before;
-    Index columns, groups, numbers;
-    std::vector<std::string> mixed = {};  // Columns that now hold both numbers and categories.
+    Columns::Checkpoint columns;
+    Index groups, numbers;
+    std::vector<std::pair<Index, Encoding>> before = {};
   };
 
   // The column of one more category, which stands for a few others together. Crossed with an item's
@@ -75,28 +71,28 @@ class HashedSchema {
 
   // Only one that `combines` has that column.
   HashedSchema(Declared declared, bool combines)
-      : declared_(std::move(declared)), combines_(combines) {
-    declared_.marked_text = true;
-  }
+      : columns_(std::move(declared), kNumbersPerColumn), combines_(combines) {}
 
   // Of the vector that an element belongs to.
   static Index width_of(const Term& element) {
     return std::min<Index>(element.key >> 20, kWidestVector);
   }
 
-  const Declared& declared() const { return declared_; }
-  const std::vector<Column>& columns() const { return columns_; }
+  const Declared& declared() const { return columns_.declared(); }
+  const Columns& columns() const { return columns_; }
+  const std::vector<Encoding>& encodings() const { return encodings_; }
   // Rises whenever `score` would give other terms than before.
   Index version() const { return version_; }
 
   // Fills `side` with all but the terms of its numbers. With `changes` it takes on new columns.
   void read(Cells& cells, Side& side, Changes* changes);
-  Changes no_changes() const { return {{}, std::ssize(columns_), groups_, numbers_}; }
+  Changes no_changes() const { return {columns_.checkpoint(), groups_, numbers_}; }
   void take_back(Changes& changes);
 
   // Learns the range of the side's numbers.
-  void observe(const Side& side);
-  // Replaces the terms of the side's numbers by those of today's scores.
+  void observe(Side& side);
+  // Replaces the terms of the side's numbers by those of today's scores. After `observe` it first
+  // rounds those numbers, and only then may the side be stored.
   void score(Side& side) const;
   // How many terms of each role `score` can leave, to within a factor of two.
   std::array<Index, 4> sizes(const Side& side) const;
@@ -109,24 +105,20 @@ class HashedSchema {
   void archive_sides(Archive& archive, std::span<Side* const> sides) const;
 
  private:
-  // Past these, a new column shares a group, and its numbers are not standardised.
-  static constexpr Index kMostColumns = 4095, kMostScores = 16'384;
+  // Vectors are not crossed in full, so they cost far less than so many columns.
+  static constexpr Index kNumbersPerColumn = 16;
+  // Past this many numbers in all, only a new column's presence is learned.
+  static constexpr Index kMostScores = 16'384;
 
-  Column* find(std::string_view name, std::uint64_t hash, Changes* changes);
-  bool is_numeric(const Cell& cell, std::string_view name, const Column* column,
-                  bool learning) const;
-  Column& changed(Column& column, Changes& changes);
   int next_group() { return groups_ < kSharedGroup ? groups_++ : kSharedGroup; }
-  void read_numbers(const Cells& cells, const Cell& cell, Column* column, Side& side,
-                    Changes* changes);
+  void learn_columns(Cells& cells, Changes& changes);
   void finish_sets(Side& side);
   void combine(Side& side, Changes* changes);
-  void score_vector(const Column& column, const Side::Number* numbers, Side& side) const;
+  void score_vector(Index at, const Side::Number* numbers, Side& side) const;
 
-  Declared declared_;
+  Columns columns_;
   bool combines_;
-  std::vector<Column> columns_;
-  std::unordered_map<std::uint64_t, Index> places_;  // By the name's hash.
+  std::vector<Encoding> encodings_;  // By column.
   Index groups_ = 1, numbers_ = 0, rows_ = 0, version_ = 0;
 
   // Working space: the categories and words of the row being read.

@@ -1,24 +1,31 @@
 // A column's number, or its vector of numbers, as features.
 //
-// A missing value is replaced by a fill, and flips the feature `flag`. A column that first appears
-// after other rows is `late`: those rows lacked it, so there the flag marks a value's presence, and
-// values are measured from the fill.
+// A missing value is replaced by the column's mean, and once the column has a flag for that, by a
+// fixed fill. A new feature is zero in all earlier rows. So the flag marks whichever of presence
+// and absence was the rarer, and a column that came after other rows is `shifted`: measured from
+// its fill.
 #pragma once
 
-#include "online/features/cells.hpp"
 #include "online/features/merge.hpp"
 #include "online/features/sentinels.hpp"
 
 namespace lmcts::online {
+
+// What is done to numbers. Each includes the one before.
+enum class Treatment { kExact, kRounded, kWinsorised };
 
 class Numbers {
  public:
   Numbers() = default;
 
   // `width` features from `first` on. A vector that is longer is folded into them.
-  Numbers(const double* values, Index length, Index first, Index width, bool late)
-      : length_(length), first_(first), late_(late), parts_(width) {
-    each_folded(values, [](Part& part, double value) { part.fill = part.mean = value; }, parts_);
+  Numbers(const double* values, Index length, Index first, Index width, bool shifted,
+          Treatment treatment)
+      : length_(length), first_(first), shifted_(shifted), treatment_(treatment), parts_(width) {
+    const auto start = [&](Part& part, double value) {
+      part.fill = part.mean = treated(part, value, true);
+    };
+    each_folded(values, start, parts_);
   }
 
   bool empty() const { return parts_.empty(); }
@@ -32,76 +39,84 @@ class Numbers {
     for (const Sentinels::Known& sentinel : sentinels_.known()) visit(sentinel.feature);
   }
 
-  void add_flag(Index feature) {
+  void add_flag(Index feature, bool marks_presence) {
     flag_ = feature;
+    flag_marks_presence_ = marks_presence;
+    if (shifted_) return;
     for (Part& part : parts_) part.fill = part.mean;
   }
 
   // Only single numbers have sentinels.
   bool is_new_sentinel(const double* values) const {
-    return values && length_ == 1 && sentinels_.is_new(*values, parts_[0].tails);
+    return values && has_sentinels() && sentinels_.is_new(*values, parts_[0].tails);
   }
   void add_sentinel(double value, Index feature, std::vector<Merge>& merges) {
     sentinels_.add(value, feature, parts_[0].tails);
-    start_afresh(merges);
+    restart(merges);
   }
 
   // `values` is null if they are missing.
-  void encode(const double* values, double* row) const {
+  void encode(const double* values, bool learning, double* row) const {
     double* out = row + first_;
+    const auto write = [&](const Part& part, double value) {
+      *out++ = value - (shifted_ ? part.fill : 0);
+    };
     if (const Sentinels::Known* sentinel = sentinel_in(values)) {
-      *out = sentinel->stand_in - (late_ ? parts_[0].fill : 0);
+      write(parts_[0], sentinel->stand_in);
       row[sentinel->feature] = 1;
     } else if (values) {
-      const auto write = [&](const Part& part, double value) {
-        *out++ = part.tails.bend(value) - (late_ ? part.fill : 0);
-      };
-      each_folded(values, write, parts_);
-    } else if (!late_) {
-      for (const Part& part : parts_) *out++ = has_flag() ? part.fill : part.mean;
+      each_folded(
+          values,
+          [&](const Part& part, double value) { write(part, treated(part, value, learning)); },
+          parts_);
+    } else {
+      for (const Part& part : parts_) write(part, has_flag() ? part.fill : part.mean);
     }
-    if (has_flag()) row[flag_] = late_ == (values != nullptr);
+    if (has_flag()) row[flag_] = flag_marks_presence_ == (values != nullptr);
   }
 
-  void tally(const double* values, double weight, bool robust) {
+  void tally(const double* values, double weight) {
     if (sentinel_in(values)) return;
-    if (length_ == 1) sentinels_.observe(*values, parts_[0].tails);
+    if (has_sentinels()) sentinels_.observe(*values, parts_[0].tails);
     const double share = weight / (weight_ += weight);
     const auto count = [&](Part& part, double value) {
-      part.mean += share * (part.tails.bend(value) - part.mean);
-      if (!robust) return;
-      part.tails.observe(value);
-      has_outliers_ |= part.tails.let_an_outlier_through();
+      part.mean += share * (treated(part, value, true) - part.mean);
+      if (treatment_ != Treatment::kExact) part.tails.observe(value);
+      needs_restart_ |= treatment_ == Treatment::kWinsorised && part.tails.needs_restart();
     };
     each_folded(values, count, parts_);
   }
 
-  // Whether earlier rows hold a value that has since proved to be an outlier.
-  bool has_outliers() const { return has_outliers_; }
+  // Whether earlier rows hold a value that has since proved to be far off.
+  bool needs_restart() const { return needs_restart_; }
 
   // Takes back the features that hold such values.
-  void start_afresh(std::vector<Merge>& merges) {
+  void restart(std::vector<Merge>& merges) {
     for (Index k = 0; k < std::ssize(parts_); ++k) {
       Part& part = parts_[k];
-      if (!part.tails.let_an_outlier_through()) continue;
-      part.fill = part.mean = part.tails.start_afresh();
-      merges.push_back({first_ + k, kNoFeature, late_ ? 0 : part.fill});
+      if (!part.tails.needs_restart()) continue;
+      part.fill = part.mean = part.tails.restart();
+      merges.push_back({first_ + k, kNoFeature, shifted_ ? 0 : part.fill});
     }
-    has_outliers_ = false;
+    needs_restart_ = false;
   }
 
-  void archive(Archive& archive, Index dim) {
+  void archive(Archive& archive, Index dim, Treatment treatment) {
+    treatment_ = treatment;
     archive.length("numbers.width", parts_, "numbers.fill");
     if (empty()) return;
     archive.count("numbers.length", length_, kLongestVector, std::ssize(parts_));
     archive.count("numbers.first_feature", first_, dim - std::ssize(parts_));
     archive.count("numbers.flag", flag_, dim - 1, kNoFeature);
-    archive.count("numbers.late", late_, 1);
-    archive.count("numbers.has_outliers", has_outliers_, 1);
+    archive.count("numbers.flag_marks_presence", flag_marks_presence_, 1);
+    archive.count("numbers.shifted", shifted_, 1);
     archive.number("numbers.weight", weight_, 0);
     archive.each("numbers.fill", parts_, &Part::fill);
     archive.each("numbers.mean", parts_, &Part::mean);
-    for (Part& part : parts_) part.tails.archive(archive);
+    for (Part& part : parts_) {
+      part.tails.archive(archive);
+      needs_restart_ |= treatment_ == Treatment::kWinsorised && part.tails.needs_restart();
+    }
     sentinels_.archive(archive, dim);
   }
 
@@ -111,6 +126,13 @@ class Numbers {
     Tails tails;
   };
 
+  double treated(const Part& part, double value, bool learning) const {
+    if (treatment_ == Treatment::kExact) return value;
+    value = learning ? part.tails.rounded(value) : part.tails.requested(value);
+    return treatment_ == Treatment::kWinsorised ? part.tails.winsorised(value) : value;
+  }
+
+  bool has_sentinels() const { return length_ == 1 && treatment_ == Treatment::kWinsorised; }
   const Sentinels::Known* sentinel_in(const double* values) const {
     return values ? sentinels_.find(*values, parts_[0].tails) : nullptr;
   }
@@ -122,7 +144,8 @@ class Numbers {
   }
 
   Index length_ = 0, first_ = 0, flag_ = kNoFeature;
-  bool late_ = false, has_outliers_ = false;
+  bool shifted_ = false, flag_marks_presence_ = false, needs_restart_ = false;
+  Treatment treatment_ = Treatment::kExact;
   double weight_ = 0;  // Of the rows that had a value.
   std::vector<Part> parts_;
   Sentinels sentinels_;

@@ -12,12 +12,14 @@ class StandardScore {
   // A value this many spreads out is more likely a sentinel than a measurement.
   static constexpr double kFar = 25;
 
-  bool known() const { return rows_ > 0; }
   bool varies() const { return spread_ > 0; }
 
-  // While all values have been equal, any other is infinitely far out.
+  const Tails& tails() const { return tails_; }
+
+  // While all values have been equal, any other is infinitely far out, unless by rounding.
   double spreads_out(double value) const {
-    return value == centre_ ? 0 : (value - centre_) / spread_;
+    const double gap = value - centre_;
+    return varies() || std::fabs(gap) > std::fabs(centre_) / 128 ? gap / spread_ : 0;
   }
 
   // Linear in the middle, and logarithmic in the tails.
@@ -27,8 +29,8 @@ class StandardScore {
 
   // True if the score's meaning has changed. Learners must then catch up, so the centre and the
   // spread move only when they are well off.
-  bool observe(double value) {
-    tails_.observe(value);
+  bool observe(double exact) {
+    const double value = tails_.observe(exact);
     if (const double spreads = spreads_out(value); std::fabs(spreads) <= kFar) {
       scores_ += compressed(spreads);
       ++scored_;

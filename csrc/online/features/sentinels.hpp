@@ -1,6 +1,6 @@
 // Values such as −999, which come again and again far outside a column's usual range.
 //
-// Drawing one in is not enough: at 5% of the rows it would still take two thirds off the slope. So
+// Winsorising one is not enough: at 5% of the rows it would still take two thirds off the slope. So
 // it gets a feature of its own, and the column's number takes a typical value in its place.
 #pragma once
 
@@ -20,7 +20,10 @@ class Sentinels {
   // A value is an ordinary number again once the usual range has grown to hold it.
   const Known* find(double value, const Tails& tails) const {
     if (known_.empty() || tails.reaches_out(value) == 0) return nullptr;
-    const auto found = std::ranges::find(known_, value, &Known::value);
+    // A model of format 2 knows its sentinels exactly.
+    const auto found = std::ranges::find_if(known_, [value, blurred = blur(value)](Known each) {
+      return each.value == blurred || each.value == value;
+    });
     return found == known_.end() ? nullptr : &*found;
   }
 
@@ -33,11 +36,11 @@ class Sentinels {
   }
 
   void add(double value, Index feature, Tails& tails) {
-    tails.disown(value, lead(value) > 0 && tails.rows() <= kYoungRows);
+    tails.exclude(value, lead(value) > 0 && tails.rows() <= kYoungRows);
     const auto [low, high] = tails.core();
-    known_.push_back({value, low / 2 + high / 2, feature});
+    known_.push_back({blur(value), low / 2 + high / 2, feature});
     for (Suspect& suspect : suspects_) {
-      if (suspect.value == value) suspect = {};
+      if (suspect.value == blur(value)) suspect = {};
     }
   }
 
@@ -46,8 +49,8 @@ class Sentinels {
     const double reaches = tails.reaches_out(value);
     if (!(std::fabs(reaches) > 1)) return;
     Suspect& suspect = suspects_[reaches > 0];
-    suspect.lead += value == suspect.value ? 1 : -1;
-    if (suspect.lead <= 0) suspect = {value, suspect.lead < 0};
+    suspect.lead += blur(value) == suspect.value ? 1 : -1;
+    if (suspect.lead <= 0) suspect = {blur(value), suspect.lead < 0};
   }
 
   void archive(Archive& archive, Index dim) {
@@ -70,8 +73,14 @@ class Sentinels {
     Index lead = 0;
   };
 
+  // An outlier may be one person's, so it is known by its leading bits and its fingerprint.
+  static double blur(double value) {
+    const double leading = round_to(value, power_of_two_in(value) / 128);
+    return same_bits<double>(same_bits<std::uint64_t>(leading) + 1 + fingerprint(value));
+  }
+
   Index lead(double value) const {
-    const auto of = [=](Suspect suspect) { return suspect.value == value ? suspect.lead : 0; };
+    const auto of = [=](Suspect each) { return each.value == blur(value) ? each.lead : 0; };
     return std::max(of(suspects_[0]), of(suspects_[1]));
   }
 

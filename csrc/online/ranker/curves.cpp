@@ -112,7 +112,7 @@ void Curves::add_features(const Model& model, const Side& context) {
   const Index dim = features_.size();
   for (std::size_t at = 0, width; at < context.numbers.size(); at += width) {
     const Index column = context.numbers[at].column;
-    width = model.contexts.columns()[column].scores.size();
+    width = model.contexts.encodings()[column].scores.size();
     if (features_.size() + width > kMostFeatures || features_.find(column << kPlaceBits)) continue;
     for (std::size_t k = 0; k < width; ++k) {
       features_[features_.insert(column << kPlaceBits | k).first].origin =

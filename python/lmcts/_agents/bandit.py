@@ -21,7 +21,7 @@ from lmcts._core.display import described
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Indices, Seed, State
-from lmcts._features import Schema, as_contexts, warn_of_mixed
+from lmcts._features import Schema, as_contexts
 from lmcts._saving import Fields, Stored
 
 A = TypeVar("A", bound=Action)
@@ -92,7 +92,10 @@ class Bandit(Stored, Generic[A]):
         learner = model._learner(family, curves, self._rng, model_options)
         self._learner = with_posterior(learner, family)
         self._learner.add_actions(len(named.names))
-        self._schema = Schema(categorical, max_categories, robust=self._learner.robust, text=text)
+        exact = model_options.get("ridge") is not None  # That prior is about the numbers as given.
+        self._schema = Schema(
+            categorical, max_categories, exact=exact, robust=self._learner.robust, text=text
+        )
         self._adopt(named)
         self._warm_start: State | None = None  # The rows and digest of a log that `lmcts fit` used.
 
@@ -164,17 +167,15 @@ class Bandit(Stored, Generic[A]):
             counted = None if weights is None else checks.weights(weights, count)
             teach = self._schema.teach
             if count == 1 and costs is None and (usual := self._rewards.usual(rewards)) is not None:
-                mixed = teach(self._learner, self._room, contexts, slots, usual, counted)
+                teach(self._learner, self._room, contexts, slots, usual, counted)
             else:
                 given, as_costs = self._rewards.given(rewards, costs, self._learner.observations)
                 earned = self._rewards.check(given, count, as_costs)
                 try:
-                    mixed = teach(self._learner, self._room, contexts, slots, earned, counted)
+                    teach(self._learner, self._room, contexts, slots, earned, counted)
                 finally:
                     self._rewards.settle(as_costs, self._learner.observations)
                 self._rewards.watch(earned, counted)
-            if mixed:
-                warn_of_mixed(mixed)
 
     @overload
     def rank(

@@ -16,7 +16,7 @@ from lmcts._core.families import FAMILIES
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Seed, State
-from lmcts._features import column_names, simplify, warn_of_mixed
+from lmcts._features import column_names, simplify
 from lmcts._saving import Fields, Stored
 from lmcts_native import _features
 
@@ -245,18 +245,15 @@ class Ranker(Stored):
         with self._lock:
             learn = self._native.learn
             if count == 1 and costs is None and (usual := self._rewards.usual(rewards)) is not None:
-                mixed = learn(contexts, played, 1, usual, counted, placed)
+                learn(contexts, played, 1, usual, counted, placed)
             else:
                 given, as_costs = self._rewards.given(rewards, costs, self._native.observations)
                 earned = self._rewards.check(given, count, as_costs)
                 try:
-                    mixed = learn(contexts, played, count, earned, counted, placed)
+                    learn(contexts, played, count, earned, counted, placed)
                 finally:
                     self._rewards.settle(as_costs, self._native.observations)
                 self._rewards.watch(earned, counted)
-        if mixed:
-            warn_of_mixed(mixed[0])
-            warn_of_mixed(mixed[1], "item")
 
     def explain(self, context: Context, items: Items) -> Explanation:
         """For each item's index: its mean, an interval, its chance of being best, and its drivers.

@@ -1,4 +1,4 @@
-"""The wording of what the native schema refuses."""
+"""The wording of what the native schema refuses, and of what it warns of."""
 
 _COLUMN = "{whose} column {name!r}"
 _WORDING = {
@@ -6,8 +6,6 @@ _WORDING = {
     "array number": "{whose} contains {found:g}; expected finite numbers within ±{limit:g}",
     "vector number": _COLUMN + " holds a vector with {found:g} in it; expected finite numbers, "
     "or None for the whole vector",
-    "length": _COLUMN + " holds {found:,.0f} numbers; expected {limit:,.0f}, like its first value",
-    "twice": _COLUMN + " is given twice, with different numbers; expected it once",
     "nested list": _COLUMN + " holds a list of lists; expected a flat list of texts, numbers "
     "or dicts",
     "key": "{whose} has a column named {name}; expected text or an integer",
@@ -18,7 +16,7 @@ _WORDING = {
     "position": "categorical holds {name!r}; expected positions below {limit:.0f}, since the "
     "context is an array",
     "nesting": _COLUMN + " is nested too deeply; expected at most {limit:,.0f} levels",
-    "name": _COLUMN + " has too long a dotted name; expected at most {limit:,.0f} bytes",
+    "name": _COLUMN + " has too long a name; expected at most {limit:,.0f} bytes",
     "keys": "{whose} has too many keys; expected at most {limit:,.0f}",
     "tags": "{whose} has too many tags; expected at most {limit:,.0f}",
     "vector": _COLUMN + " holds {found:,.0f} values; expected at most {limit:,.0f}",
@@ -31,10 +29,18 @@ _WORDING = {
     "Each category, tag or number of one meets each of the other's: list long texts in text=, and "
     "give many numbers as one vector",
     "request": "the items have too many values between them; expected at most {limit:,.0f}",
-    "columns": "{whose} brings too many columns; expected at most {limit:,.0f} in all. Keys that "
-    "are data, such as identifiers, belong in a value or a list of tags",
     "features": "{whose} encodes to {found:,.0f} features; expected at most {limit:,.0f}, "
-    "which is all that fit with so many actions. Drop columns or lower max_categories",
+    "which is all that fit with so many actions. Drop columns",
+}
+_WARNINGS = {
+    "mixed": _COLUMN + " holds both numbers and text. Both are learned, the numbers as numbers and "
+    "the text as categories. Send None for a missing value, or list the column in `categorical` if "
+    "its numbers are categories",
+    "unrelated": "{whose} has none of the columns that the agent has learned from. It is taken as "
+    "empty: check names such as {name!r}",
+    "length": _COLUMN + " holds a vector of a new length. It adds nothing until it is learned",
+    "no room": _COLUMN + " is not learned, since the agent has no room for more features. Drop "
+    "columns or lower max_categories, and send keys that are data, such as identifiers, as tags",
 }
 _WRONG_TYPES = {"nested list", "key", "an array", "not an array", "not text"}
 _LONGEST_NAME = 80
@@ -43,5 +49,7 @@ _LONGEST_NAME = 80
 def worded(kind: str, name: str | int, found: float, limit: float, whose: str) -> Exception:
     if isinstance(name, str) and len(name) > _LONGEST_NAME:
         name = name[:_LONGEST_NAME] + "…"
+    if kind in _WARNINGS:
+        return UserWarning(_WARNINGS[kind].format(name=name, whose=whose))
     message = _WORDING[kind].format(name=name, found=found, limit=limit, whose=whose)
     return (TypeError if kind in _WRONG_TYPES else ValueError)(message)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -22,7 +21,7 @@ Merge: TypeAlias = tuple[int, int, float]
 the value. A schema that is not robust only ever moves one indicator into another."""
 
 
-class Pupil(Protocol):
+class Learner(Protocol):
     """What `Schema.teach` needs of a learner."""
 
     @property
@@ -42,14 +41,13 @@ _features.word_faults_by(worded)
 
 
 class Schema:
-    """A `robust` one draws in the outliers of its numbers.
+    """Numbers are rounded unless it is `exact`, and a `robust` one also winsorises their outliers.
 
     Attributes:
         encode: Gives the contexts' (rows, dim) features. Columns and categories that have not been
             learned from add nothing.
-        teach: `teach(pupil, room, contexts, slots, rewards, weights)`. The schema, growing to
-            `room` features at most, and the pupil both take all of the rows, or neither takes any.
-            Returns the columns that now hold both numbers and text, for `warn_of_mixed`.
+        teach: `teach(learner, room, contexts, slots, rewards, weights)`. The schema, growing to
+            `room` features at most, and the learner both take all of the rows, or neither any.
     """
 
     def __init__(
@@ -57,20 +55,21 @@ class Schema:
         categorical: Iterable[Name],
         max_categories: int,
         *,
-        robust: bool,
+        exact: bool = False,
+        robust: bool = False,
         text: Iterable[Name] = (),
     ) -> None:
         names = column_names(categorical, text)
         most = min(checks.integer("max_categories", max_categories), checks.MAX_DIM)
-        self._native = _features.Schema(*names, most, robust, simplify)
+        self._native = _features.Schema(*names, most, exact, robust, simplify)
         # Bound directly, since a call through Python would be a tenth of a round.
         self.encode: Callable[[Contexts], Floats] = self._native.encode
-        self.teach: Callable[[Pupil, int, Contexts, Any, Any, Floats | None], tuple[Name, ...]]
+        self.teach: Callable[[Learner, int, Contexts, Any, Any, Floats | None], None]
         self.teach = self._native.teach
 
     @classmethod
     def from_state(cls, state: State) -> Schema:
-        schema = cls((), 1, robust=False)
+        schema = cls((), 1)
         schema._native.restore(state)
         return schema
 
@@ -111,20 +110,10 @@ def column_names(categorical: object, text: object) -> tuple[list[Name], list[Na
     return list(categories), list(texts)
 
 
-def warn_of_mixed(columns: Iterable[Name], whose: str = "context") -> None:
-    for name in columns:
-        warnings.warn(
-            f"{whose} column {name!r} holds both numbers and text. Both are learned, the numbers "
-            "as numbers and the text as categories. Send None for a missing value, or list the "
-            "column in `categorical` if its numbers are categories",
-            stacklevel=3,
-        )
-
-
 class _Nobody:
     observations = 0
 
-    def learn(self, *lesson: Any, **named: Any) -> None:
+    def learn(self, *update: Any, **named: Any) -> None:
         return None
 
 

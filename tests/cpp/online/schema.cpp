@@ -1,5 +1,4 @@
-// The schema's whole life cycle for the sanitizers, on rows that make it grow, swap and start
-// afresh.
+// The schema's whole life cycle for the sanitizers, on rows that make it grow, swap and restart.
 #include "online/features/schema.hpp"
 
 #include "damage.hpp"
@@ -20,7 +19,11 @@ class Rows : public Source {
     const double numbers[] = {t == 1 ? 1e9 : double(mix(t) % 100), double(t % 3), 1};
     if (t % 11 != 5)
       cells.items.push_back({Cell::kNumber, cells.keep("x"), {}, cells.keep(numbers, 1)});
-    if (t > 3) cells.items.push_back({Cell::kVector, cells.keep("e"), {}, cells.keep(numbers, 3)});
+    if (t > 3) cells.items.push_back({Cell::kList, cells.keep("e"), {}, cells.keep(numbers, 3)});
+    cells.items.push_back({Cell::kList, cells.keep("bag"), {}, cells.keep(numbers, 1 + t % 3)});
+    const double rare = t;
+    const Cell::Span key = cells.keep("key " + std::to_string(t % 450));
+    if (t > 20) cells.items.push_back({Cell::kNumber, key, {}, cells.keep(&rare, 1)});
     const double town = t < 400 || t % 2 ? t : -1;
     cells.items.push_back({Cell::kText, cells.keep("town"), cells.keep_as_text(town), {}});
   }
@@ -32,16 +35,16 @@ class Rows : public Source {
 // Returns how many merges the rows asked for.
 Index teach(Schema& schema, Index first, Index count) {
   Rows source(first, count);
-  Schema::Lesson lesson = schema.prepare(source, nullptr, 100);
-  std::vector<double> rows(count * schema.dim(lesson));
-  schema.encode(lesson, source, rows.data());
-  const Index merges = std::ssize(lesson.merges);
-  schema.commit(std::move(lesson));
+  Schema::PendingUpdate update = schema.prepare(source, nullptr, 100);
+  std::vector<double> rows(count * schema.dim(update));
+  schema.encode(update, source, rows.data());
+  const Index merges = std::ssize(update.merges);
+  schema.commit(std::move(update));
   return merges;
 }
 
 void rows_one_by_one_leave_the_schema_of_their_batch() {
-  Schema batch({}, 4, true), single({}, 4, true);
+  Schema batch({}, 4, Treatment::kWinsorised), single = batch;
   Index merges = 0;
   for (Index t = 0; t < 900; ++t) merges += teach(single, t, 1);
   check(merges >= 2 && teach(batch, 0, 900) == merges, "an outlier and a category are taken back");
@@ -50,11 +53,7 @@ void rows_one_by_one_leave_the_schema_of_their_batch() {
   test::damaged_records_are_refused_or_safe(Archive::save(batch), 1500, [](Record record) {
     Schema damaged;
     Archive::restore(damaged, std::move(record));
-    try {
-      teach(damaged, 900, 20);
-    } catch (const Fault&) {
-      // Such as a vector's length that no longer fits.
-    }
+    teach(damaged, 900, 20);
   });
 }
 

@@ -10,6 +10,7 @@ from lmcts._agents.ranker import Ranker
 from lmcts._core import checks
 from lmcts._core.protocols import Decision
 from lmcts._core.types import Indices
+from lmcts._features import RARE_COLUMN
 from lmcts._saving import Stored
 
 _BOOLEANS = ("0", "1")
@@ -39,7 +40,7 @@ class RankerAdapter(Adapter[Ranker]):
         return {
             name: None if numbers else _BOOLEANS
             for name, _, _, numbers, combined in columns
-            if not combined
+            if not combined and name != RARE_COLUMN
         }
 
     def decide(self, context: Any, items: Items, slots: int, floor: float) -> list[Decision]:
