@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+import lmcts
 from lmcts import tables
+from lmcts.cli import main
 
 ROWS = 200
 rng = np.random.default_rng(1)
@@ -35,25 +37,23 @@ def features_of(table):
         ("n", np.arange(ROWS), "row numbers"),
         ("n", rng.permutation(ROWS) + 1, "row numbers"),
         ("Unnamed: 0", rng.choice(10**4, ROWS), "row numbers"),
-        ("userId", rng.integers(50, size=ROWS), "identifiers"),
+        ("userId", rng.integers(5000, size=ROWS), "identifiers"),
         ("ref", rng.integers(10**8, 10**9 // 2, ROWS), "identifiers"),
         ("ref", [f"u{index:05}" for index in range(ROWS)], "identifiers"),
-        ("when", MOMENTS, "dates"),
-        ("when", MOMENTS.dt.strftime("%Y-%m-%dT%H:%M:%SZ"), "dates"),
-        ("when", MOMENTS.dt.strftime("%d/%m/%Y"), "dates"),
-        ("when", MOMENTS.dt.strftime("%d.%m.%y %H:%M"), "dates"),
-        ("when", MOMENTS.dt.strftime("%d %b %Y"), "dates"),
-        ("when", MOMENTS.dt.strftime("%B %d, %Y"), "dates"),
+        ("when", [f"0{row % 9 + 1}/03/2024" for row in range(ROWS)], "dates in no clear order"),
         ("day", MOMENTS.dt.strftime("%Y%m%d"), "dates"),
         ("when", SECONDS, "dates"),
         ("when", SECONDS * 1000.5, "dates"),
         ("order_date", 45_000 + np.arange(ROWS) // 9, "dates"),
         ("Date", [f"{row % 9 + 1} février" for row in range(ROWS)], "dates"),
+        ("grid", ["[[1, 2], [3]]"] * ROWS, "holds a list of lists"),
         ("blank", [""] * ROWS, "empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_counters_identifiers_and_times_are_left_out_and_reported(read, name, values, reason):
+def test_counters_unique_identifiers_and_unclear_times_are_left_out_and_reported(
+    read, name, values, reason
+):
     table = read({name: values, "x": AMOUNTS})
     features = features_of(table)
     assert list(features.frame.columns) == ["x"]
@@ -73,6 +73,79 @@ def test_counters_identifiers_and_times_are_left_out_and_reported(read, name, va
 )
 def test_ordinary_numbers_are_kept(read, name, values):
     np.testing.assert_array_equal(features_of(read({name: values})).frame[name], values)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d %H:%M:%S",
+        "%Y-%m-%dT%H:%M:%S.123+02:00",
+        "%Y/%m/%d %H:%M",
+        "%d.%m.%y %H:%M",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%Y %I:%M %p",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%d/%m/%Y",
+        "%d %b %Y",
+        "%B %d, %Y",
+        "%H:%M",
+    ],
+)
+def test_times_however_written_reach_the_agents_in_iso_8601(read, form):
+    written = MOMENTS.dt.strftime(form).mask(MOMENTS.index == 3)
+    date, hour = "%Y-%m-%d" * ("%d" in form), "%H:00:00" * ("%M" in form)
+    expected = list(MOMENTS.dt.strftime(f"{date} {hour}".strip()))
+    expected[3] = None
+    assert list(features_of(read({"when": written})).frame.when) == expected
+
+
+def events_of_each_kind(rows):
+    rng = np.random.default_rng(0)
+    return [
+        {
+            "shop_id": int(rng.integers(8)),
+            "at": MOMENTS[row % ROWS].isoformat(),
+            "tags": rng.choice(list("abcde"), rng.integers(1, 4)).tolist(),
+            "grams": rng.integers(100, 900, rng.integers(1, 5)).tolist(),
+            "emb": rng.normal(size=3).tolist(),
+            "cart": [{"price": int(p)} for p in rng.integers(5, 50, rng.integers(1, 4))],
+        }
+        for row in range(rows)
+    ]
+
+
+TRUTHS = {
+    "shop_id": lambda shop: shop % 2 + (shop == 3),
+    "at": lambda at: int(at[11:13]) >= 12,
+    "tags": lambda tags: "a" in tags,
+    "grams": lambda grams: sum(grams) / 1000,
+    "emb": lambda emb: emb[1],
+    "cart": lambda cart: sum(item["price"] for item in cart) / 50,
+}
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize("column", TRUTHS)
+def test_a_model_fitted_on_a_file_takes_the_values_that_a_program_sends(column, form, tmp_path):
+    events = events_of_each_kind(800)
+    rewards = np.array([TRUTHS[column](event[column]) for event in events], float)
+    actions = np.random.default_rng(1).choice(["a", "b"], 800)
+    log = pd.DataFrame(events)[[column]].assign(action=actions, reward=rewards)
+    path = tmp_path / f"log.{form}"
+    if form == "jsonl":
+        log.to_json(path, orient="records", lines=True)
+    elif form == "csv":
+        log.rename(columns=str.upper).to_csv(path, index=False)
+    else:
+        (log.assign(at=pd.to_datetime(log["at"])) if column == "at" else log).to_parquet(path)
+    with pytest.raises(SystemExit, match="0"):
+        main(f"fit {path} --action action --reward reward --out {tmp_path / 'model'}".split())
+    bandit = lmcts.load(tmp_path / "model")
+    errors = [bandit.predict(event)["a"] for event in events[:100]] - rewards[:100]
+    assert errors.std() < 0.3 * rewards.std()
+    read_again = tables.known_context(tables.read(path), [], bandit._schema.columns()).frame
+    found = [means["a"] for means in bandit.predict(read_again[:100])]
+    np.testing.assert_allclose(found - rewards[:100], errors, atol=1e-6)
 
 
 def test_flags_overrule_the_reader(read):
@@ -164,12 +237,11 @@ def test_a_missing_label_is_refused_by_row(read):
         tables.labels(read({"x": ["a", "NA", "b"]}), "x", "label")
 
 
-def test_too_many_labels_or_categories_are_refused(read):
+def test_labels_have_a_limit_that_categories_do_not(read):
     table = read({"x": [f"v{index}" for index in range(1001)] * 3})
     with pytest.raises(ValueError, match="1,001 distinct values; expected at most 1,000"):
         tables.labels(table, "x", "label")
-    with pytest.raises(ValueError, match=r"at most 1,000.*--exclude"):
-        features_of(table)
+    assert features_of(table).frame.x.nunique() == 1001
 
 
 def test_a_column_is_found_in_any_case_or_by_position(read):

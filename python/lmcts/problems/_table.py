@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmcts import tables
 from lmcts._core import checks
@@ -36,13 +37,17 @@ def problem(
         )
     features = tables.context(table, without=[column])
     report = tables.report(table, features)
-    if not (features.frame.nunique(dropna=False) > 1).any():
+    if not any(_varies(values) for _, values in features.frame.items()):
         found = "; ".join(line.strip() for line in report)
         raise ValueError(f"no feature varies; expected one beside the label {column!r}. {found}")
     contexts = features.frame if raw else _encoded(name, features.frame)
     result = Classification(name, contexts, labels, classes)
     result.report = report + _about_label(column, classes, chosen=label is not None)
     return result
+
+
+def _varies(values: Any) -> bool:
+    return bool((values.map(repr) if values.dtype == object else values).nunique(dropna=False) > 1)
 
 
 def _about_label(column: str, classes: list[Any], chosen: bool) -> list[str]:
@@ -77,15 +82,20 @@ def _columns(values: Any) -> Floats:
 
     The schema meets the commonest categories first, so that they get the places.
     """
-    schema = Schema((), _MAX_CATEGORIES, robust=False)
-    if values.dtype == np.float64:
-        frame = taught = _standardised(values)
-    else:
-        frame = values.to_frame("value")
-        taught = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-        taught = taught.index.to_frame(name="value")
+    schema = Schema((), _MAX_CATEGORIES, exact=True)
+    frame = taught = (
+        _standardised(values) if values.dtype == np.float64 else values.to_frame("value")
+    )
+    if values.dtype == "category":
+        counts = values.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+        taught = counts.index.to_frame(name="value")
     schema.extend(as_contexts(taught)[0])
-    return schema.encode(as_contexts(frame)[0])
+    rows = schema.encode(as_contexts(frame)[0])
+    if values.dtype == object:
+        for feature, (_, is_category) in enumerate(schema.features()):
+            if not is_category:
+                rows[:, feature] = _standardised(pd.Series(rows[:, feature]))["value"]
+    return rows
 
 
 def _standardised(values: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from lmcts._core.display import plot_label, terminal_text
 from lmcts.tables._cells import as_category
-from lmcts.tables._context import MAX_CATEGORIES, Context, context, known_context, report
+from lmcts.tables._context import Context, context, known_context, report
 from lmcts.tables._events import Event, Events
 from lmcts.tables._labels import Labels, label_set, labels, spellings
 from lmcts.tables._lists import Offers, items
@@ -14,7 +14,6 @@ from lmcts.tables._table import MAX_ACTIONS, Table
 
 __all__ = [
     "MAX_ACTIONS",
-    "MAX_CATEGORIES",
     "MAX_COLUMNS",
     "Context",
     "Event",

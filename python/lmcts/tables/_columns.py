@@ -1,6 +1,5 @@
 """One or more files as one run of rows, under one set of names and types."""
 
-import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,15 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from lmcts._core.types import Indices
+from lmcts._features import loose_hash
 from lmcts.tables import _cells, _typed
 from lmcts.tables._cells import Cells
 from lmcts.tables._output import listed, quoted, reading
 from lmcts.tables._storage import Grid, require_width
-
-
-def loosely(name: str) -> str:
-    """A name without what users vary: letter case, spaces, dashes and underscores."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
 
 
 class Columns:
@@ -68,8 +63,8 @@ class Columns:
         """A later file's columns, under the names of the first."""
         if not earlier or grid.keyed or own.keys() == set(earlier):
             return own
-        spellings = {loosely(name): name for name in earlier}
-        renamed = {spellings.get(loosely(name), name): index for name, index in own.items()}
+        spellings = {loose_hash(name): name for name in earlier}
+        renamed = {spellings.get(loose_hash(name), name): index for name, index in own.items()}
         if len(renamed) == len(own) and renamed.keys() == set(earlier):
             return renamed
         lacking = [name for name in earlier if name not in renamed]

@@ -1,5 +1,10 @@
-"""Decides which columns are features, and of which kind, and says so."""
+"""Turns a table's columns into the values that a program would send an agent, and says how.
 
+What those values mean is for the agents' own rules to decide.
+"""
+
+import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +16,13 @@ import pyarrow as pa
 
 from lmcts._core.display import terminal_text
 from lmcts._core.types import Floats
+from lmcts._features import Schema, names_identifiers
 from lmcts.tables import _cells, _labels, _signs
 from lmcts.tables._output import counted, listed, quoted
 from lmcts.tables._table import SAMPLE_ROWS, Table
+from lmcts.tables._whole import Collections, Times, Whole, parsed
 
-MAX_CATEGORIES = 1000
-
+_MAX_CATEGORIES = 1_000_000
 _STRAY_SHARE = 0.05
 _STRAYS_SHOWN = 3
 _LEADING_ROWS = 1000
@@ -30,10 +36,10 @@ class _Numeric:
         self.count = self.strays = 0
         self.first_strays: list[int] = []
         for part in table.parts(columns=[column]):
-            parsed = part.parse(column, truths)
-            self.count += int(np.count_nonzero(~np.isnan(parsed.values)))
-            self.strays += len(parsed.strays)
-            self.first_strays += list(parsed.strays[:_STRAYS_SHOWN] + part.start)
+            found = part.parse(column, truths)
+            self.count += int(np.count_nonzero(~np.isnan(found.values)))
+            self.strays += len(found.strays)
+            self.first_strays += list(found.strays[:_STRAYS_SHOWN] + part.start)
         self.has_gaps = self.count < table.rows
 
     def read(self, table: Table) -> Floats:
@@ -75,7 +81,7 @@ class Context:
     """
 
     table: Table
-    features: dict[Any, _Numeric | _Categorical]
+    features: dict[Any, _Numeric | _Categorical | Whole]
     left_out: dict[str, str]
     notes: list[str]
     included: Collection[str] = ()
@@ -99,7 +105,7 @@ class Context:
         return self.frame_of(self.table)
 
     def frame_of(self, part: Table) -> pd.DataFrame:
-        """Columns of float64, with NaN for missing, and of pandas categories of text."""
+        """Columns of float64 with NaN for missing, of pandas categories of text, or of objects."""
         columns = {name: feature.read(part) for name, feature in self.features.items()}
         return pd.DataFrame(columns, index=pd.RangeIndex(part.rows), copy=False)
 
@@ -138,21 +144,34 @@ def known_context(
     `known` has each column's categories, or None if it is numeric.
     """
     excluded = _named(table, table.options.exclude, "--exclude")
-    left_out = {name: "not used by the policy" for name in table.names if name not in without}
+    offered = [name for name in table.names if name not in without and name not in excluded]
     columns: dict[Any, Any] = {}
     notes: list[str] = []
     for key, categories in known.items():
-        found = [name for name in table.matches(key) if name in left_out and name not in excluded]
-        if len(found) != 1:
+        # An agent makes such columns as at.hour and "cart.price (sum)" from those that it is sent.
+        name = key if table.matches(key) else re.sub(r" \((count|sum|values)\)$", "", str(key))
+        while not table.matches(name) and "." in name:
+            name = name.rpartition(".")[0]
+        found = [column for column in table.matches(name) if column in offered]
+        if name in columns:
+            continue
+        if len(found) == 1 and key in (f"{name}.hour", f"{name}.weekday"):
+            columns[name] = Times(table.sample, found[0], strict=True)
+        elif len(found) == 1 and _holds_collections(table, found[0]):
+            columns[name] = Collections(table.sample, found[0], strict=True)
+        elif len(found) != 1 or name != key:
+            if name != key and name in known:
+                continue
             raise ValueError(
                 f"the policy uses a column {quoted(key)}; expected it in the context of "
-                f"{table.source}: {listed([name for name in left_out if name not in excluded], 25)}"
+                f"{table.source}: {listed(offered, 25)}"
             )
-        del left_out[found[0]]
-        if categories is None:
+        elif categories is None:
             columns[key] = _known_numbers(table, found[0], notes)
         else:
             columns[key] = _known_categories(table, found[0], categories, notes)
+    used = {*without, *(feature.column for feature in columns.values())}
+    left_out = {name: "not used by the policy" for name in table.names if name not in used}
     return Context(table, columns, left_out, notes)
 
 
@@ -163,6 +182,8 @@ def report(table: Table, features: Context) -> list[str]:
         lines.append(
             f"  {counted(len(names), f'{kind} column')}{': ' * bool(names)}{listed(names)}"
         )
+    if whole := [name for name, kind in features.features.items() if isinstance(kind, Whole)]:
+        lines.append(f"  given to the policy whole: {listed(whole)}")
     reasons: dict[str, list[str]] = {}
     for name, reason in features.left_out.items():
         reasons.setdefault(reason, []).append(name)
@@ -183,20 +204,29 @@ def _feature(table: Table, name: str, included: bool, notes: list[str]) -> Any:
     """How to read a column, or the reason to leave it out."""
     sample = _sample_with_values(table, name)
     cells = sample.cells(name)
-    if pa.types.is_nested(cells.type):
-        return "lists"
     if cells.null_count == len(cells):
         return "empty"
-    words = _signs.words_of(name)
+    if _holds_collections(table, name):
+        return _collections(sample, name)
     if _signs.holds_moments(cells):
-        return _categories(table, name, notes) if included else _kept_by_flag("dates or times")
+        times = Times(sample, name, strict=False)
+        if times.day_first is not None and times.read(sample).notna().any():
+            return times
+        unclear = _kept_by_flag("dates in no clear order of day and month", "--categorical")
+        return _categories(table, name, notes) if included else unclear
     if not (_cells.is_text(cells) or _cells.holds_numbers(cells)):
         return "neither numbers nor text"
-    if not included:
-        if _signs.ROW_NAME.fullmatch(words) and _signs.distinct_count(cells) > _signs.FEW:
-            return _kept_by_flag("row numbers")
-        if _signs.ID_NAME.fullmatch(words):
-            return _kept_by_flag("identifiers, by the name", "--categorical")
+    words = _signs.words_of(name)
+    if (
+        not included
+        and _signs.ROW_NAME.fullmatch(words)
+        and _signs.distinct_count(cells) > _signs.FEW
+    ):
+        return _kept_by_flag("row numbers")
+    if names_identifiers(name) and not (sample.parse(name, {}).values % 1 > 0).any():
+        if included or not _signs.mostly_distinct(cells, fewest=2):
+            return _categories(table, name, notes)
+        return _kept_by_flag("identifiers that seldom repeat")
     numeric = None if name in table.declared else _as_numbers(table, sample, name)
     if not included:
         if numeric is None:
@@ -211,6 +241,25 @@ def _feature(table: Table, name: str, included: bool, notes: list[str]) -> Any:
         return _categories(table, name, notes)
     notes += numeric.notes(table)
     return numeric
+
+
+def _holds_collections(table: Table, name: str) -> bool:
+    """By its first value."""
+    cells = _sample_with_values(table, name).cells(name)
+    first = cells.drop_null()[:1].to_pylist()
+    return pa.types.is_nested(cells.type) or any(isinstance(parsed(v), list | dict) for v in first)
+
+
+def _collections(sample: Table, name: str) -> Collections | str:
+    """The column, or why the agents would refuse its first values."""
+    column = Collections(sample, name, strict=False)
+    first = column.read(next(sample.parts(_LEADING_ROWS, [name])))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            Schema((), 1).encode([{name: value} for value in first])
+    except (TypeError, ValueError) as error:
+        return str(error).removeprefix(f"context column {name!r} ").partition(";")[0]
+    return column
 
 
 def _sample_with_values(table: Table, name: str) -> Table:
@@ -240,8 +289,8 @@ def _as_numbers(table: Table, sample: Table, name: str) -> _Numeric | None:
     if all(map(str.isdecimal, leading)) and any(len(s) > 2 and s[0] == "0" for s in leading):
         return None  # Postcodes and the like.
     if not _cells.is_number(leading[0]):  # A column of words needs no pass over all rows.
-        parsed = sample.parse(name, _cells.TRUE_FALSE)
-        if len(parsed.strays) and np.isnan(parsed.values).all():
+        found = sample.parse(name, _cells.TRUE_FALSE)
+        if len(found.strays) and np.isnan(found.values).all():
             return None
     numeric = _Numeric(table, name, _cells.TRUE_FALSE)
     if numeric.strays <= max(1, _STRAY_SHARE * numeric.count) and numeric.count > numeric.strays:
@@ -262,7 +311,7 @@ def _known_numbers(table: Table, name: str, notes: list[str]) -> _Numeric:
 
 
 def _categories(table: Table, name: str, notes: list[str]) -> _Categorical:
-    labels = _labels.survey(table, name, MAX_CATEGORIES, "Leave it out with --exclude")
+    labels = _labels.survey(table, name, _MAX_CATEGORIES, "Leave it out with --exclude")
     notes += labels.mend_slips(table, f"in column {quoted(name)} the value")
     texts = [_cells.as_text(+v if isinstance(v, bool) else v) for v in labels.values]
     notes += _kept_apart(name, texts)

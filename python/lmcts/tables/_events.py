@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any, TypeAlias
 
 from lmcts._core.display import terminal_text
-from lmcts.tables._columns import loosely
+from lmcts._features import loose_hash
 from lmcts.tables._options import Options
 from lmcts.tables._output import counted, listed, quoted
 from lmcts.tables._storage import Shelf
@@ -132,19 +132,19 @@ class Events:
 
     def _fields_named(self, given: Collection[object]) -> set[str]:
         """The fields that `--exclude` means. Each entry is one, or several with commas between."""
-        asked = {loosely(part): part for entry in given for part in str(entry).split(",")}
+        asked = {loose_hash(part): part for entry in given for part in str(entry).split(",")}
         seen: set[str] = set()
         for event in self if asked else ():
             fresh = set(chain(*map(field_names, (event.context, *event.items)))) - seen
             seen |= fresh
-            if fresh and asked.keys() <= set(map(loosely, seen)):
+            if fresh and asked.keys() <= set(map(loose_hash, seen)):
                 break
-        if unknown := sorted(asked.keys() - set(map(loosely, seen))):
+        if unknown := sorted(asked.keys() - set(map(loose_hash, seen))):
             raise ValueError(
                 f"--exclude is {quoted(asked[unknown[0]])}; expected a field of {self.source}: "
                 f"{listed(sorted(seen), 25)}"
             )
-        return {name for name in seen if loosely(name) in asked}
+        return {name for name in seen if loose_hash(name) in asked}
 
 
 def _groups(value: Any) -> list[Fields]:

@@ -1,11 +1,7 @@
 """Columns that hold a list in each row: the actions on offer, or the candidate items."""
 
-import ast
-import json
 import re
-import warnings
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +11,7 @@ from lmcts.tables import _cells
 from lmcts.tables._labels import spelling_key
 from lmcts.tables._output import quoted
 from lmcts.tables._table import MAX_ACTIONS, Table
+from lmcts.tables._whole import parsed
 
 _PART_ROWS = 8192
 _MEMBER = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,;|]+)""")
@@ -95,8 +92,9 @@ def _members(cell: Any, actions: Collection[str]) -> list[Any]:
     if text.lower() in _cells.MISSING:
         return []
     if text[0] in "[({":
-        if (members := _literal(text)) is not None:
-            return members
+        value = parsed(f"[{text[1:-1]}]" if text[0] + text[-1] == "()" else text)
+        if isinstance(value, list | set):
+            return sorted(value, key=str) if isinstance(value, set) else value
         text, closing = text[1:-1], text[-1]
         if closing not in "])}" or re.search(r"[\[{]", text):
             return []
@@ -106,19 +104,3 @@ def _members(cell: Any, actions: Collection[str]) -> list[Any]:
     if separator is None and text in actions:
         return [text]
     return [member.strip() for member in text.split(separator) if member.strip()]
-
-
-def _literal(text: str) -> list[Any] | None:
-    """A list as JSON writes it, or as Python prints it."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(text)
-        return value if isinstance(value, list) else None
-    if re.search(r"""['"]\s+['"]""", text):
-        return None  # NumPy prints no commas, and Python would join such strings.
-    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(text)
-        if isinstance(value, set):
-            return sorted(value, key=str)
-        return list(value) if isinstance(value, list | tuple) else None
-    return None

@@ -11,7 +11,6 @@ from lmcts.tables import _cells
 
 FEW = 20  # As many distinct values as could well be codes.
 ROW_NAME = re.compile(r"unnamed \d+|index|idx|index level \d+|row( ?(id|no|num|number|nr))?")
-ID_NAME = re.compile(r"(.* )?(id|uid|uuid|guid)|id .*|(user|session|request|event|customer)id")
 _TIME_NAME = re.compile(r"(.* )?(timestamp|datetime|date|ts)( (utc|s|ms|us|ns))?|.*ed at")
 
 
@@ -25,13 +24,17 @@ def distinct_count(cells: _cells.Cells) -> int:
     return len(pc.unique(cells).drop_null())
 
 
+def mostly_distinct(cells: _cells.Cells, fewest: int = FEW // 2) -> bool:
+    """Over half of many values are distinct, or all of at least `fewest`."""
+    present, distinct = len(cells) - cells.null_count, distinct_count(cells)
+    return distinct > max(FEW, present / 2) or distinct == present >= fewest
+
+
 def naming_text(cells: _cells.Cells, words: str) -> str | None:
     """What this text is, if it names things or tells the time."""
-    present, distinct = len(cells) - cells.null_count, distinct_count(cells)
-    if _TIME_NAME.fullmatch(words) and distinct > 2:
+    if _TIME_NAME.fullmatch(words) and distinct_count(cells) > 2:
         return "dates or times"
-    unique = distinct > max(FEW, present / 2) or distinct == present >= FEW / 2
-    return "identifiers or free text" if unique else None
+    return "identifiers or free text" if mostly_distinct(cells) else None
 
 
 def holds_moments(cells: _cells.Cells) -> bool:

@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from lmcts._core import checks
 from lmcts._core.types import Floats, Indices
+from lmcts._features import loose_hash
 from lmcts.tables import _cells, _decimals, _typed
 from lmcts.tables._cells import Cells
-from lmcts.tables._columns import Columns, loosely
+from lmcts.tables._columns import Columns
 from lmcts.tables._options import Options
 from lmcts.tables._output import listed, quoted
 from lmcts.tables._storage import Grid
@@ -127,7 +128,7 @@ class Table:
         text = str(name)
         if text in self._columns.types:
             return [text]
-        return [column for column in self.names if loosely(column) == loosely(text)]
+        return [column for column in self.names if loose_hash(column) == loose_hash(text)]
 
     def find(self, name: object, argument: str) -> str:
         """The one column that the user means by a name, or by a position from 1."""

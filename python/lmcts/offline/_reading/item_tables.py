@@ -13,7 +13,6 @@ from lmcts import tables
 from lmcts._core.types import Indices
 from lmcts.offline._log.block import Block, Flags, Item, Objects, objects, records
 from lmcts.offline._log.log import Known
-from lmcts.offline._reading import _as_sent
 from lmcts.tables import as_category, counted, listed, quoted
 
 MAX_ITEMS = 100_000
@@ -119,11 +118,11 @@ def read_catalogue(source: Any, column: str, actions: Sequence[Any], known: Know
         features = tables.context(table, [key])
     else:
         learned = {k: v for k, v in known.item_columns.items() if table.matches(k) != [key]}
-        features = _as_sent.policy_context(table, [key], learned)
+        features = tables.known_context(table, [key], learned)
         key = next((name for name in known.item_columns if name not in learned), key)
     fields = records(features.frame)
     items = [{key: action} | fields[row_of[as_category(action)]] for action in actions]
-    report = tables.report(table, features) + _as_sent.report(features)
+    report = tables.report(table, features)
     if spare := table.rows - len(actions):
         report.append(f"  not offered, since the log never shows them: {counted(spare, 'item')}")
     sizes = {name: features.frame[name].nunique() for name in features.categorical}

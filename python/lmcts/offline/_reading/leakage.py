@@ -1,6 +1,7 @@
 """Finds columns that were not known before the action was chosen. A policy would cheat by them."""
 
 import re
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from lmcts.offline._log.block import Block
 
 FIXED = "fixed by the action"
 
-_PROPENSITY_NAME = re.compile(r"propensity|pscore|^(action.?)?prob(ability)?$|^probabilities\.")
+_PROPENSITY_NAME = re.compile(r"propensity|pscore|^(action.?)?prob(ability)?$|^probabilities\b")
 _EVIDENCE = 10  # Rows on each side before a coincidence between two columns counts.
 
 
@@ -22,11 +23,8 @@ def leaks(frame: pd.DataFrame, rows: Block) -> dict[str, str]:
     found = {}
     for name in frame.columns:
         column = frame[name]
-        numeric = column.dtype == np.float64
-        if not (numeric or column.dtype == "category"):
-            continue
-        values = np.nan_to_num(column.to_numpy()) if numeric else column.cat.codes.to_numpy() + 1
-        if numeric and _PROPENSITY_NAME.search(name.lower()):
+        values = _values(column)
+        if column.dtype != "category" and _PROPENSITY_NAME.search(name.lower()):
             found[name] = "propensities, by the name"
         elif (
             len(rows) >= 5 * len(firsts)
@@ -41,6 +39,15 @@ def leaks(frame: pd.DataFrame, rows: Block) -> dict[str, str]:
         ):
             found[name] = "gives the reward away"
     return found
+
+
+def _values(column: "pd.Series[Any]") -> Any:
+    """Of a time or a list, only whether there is one: a time of purchase gives the reward away."""
+    if column.dtype == "category":
+        return column.cat.codes.to_numpy() + 1
+    if column.dtype == np.float64:
+        return np.nan_to_num(column.to_numpy())
+    return np.array([len(v) > 0 if isinstance(v, Sized) else v is not None for v in column], int)
 
 
 def _varies(values: Any) -> bool:

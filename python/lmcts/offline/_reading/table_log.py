@@ -11,7 +11,7 @@ from lmcts._core.progress import Advance
 from lmcts.offline._log.block import Block
 from lmcts.offline._log.log import ITEM_ROWS_AT_ONCE, ROWS_AT_ONCE, Completion, Known, Log, Roles
 from lmcts.offline._log.spool import Spool
-from lmcts.offline._reading import _as_sent, item_tables, leakage, uniformity
+from lmcts.offline._reading import item_tables, leakage, uniformity
 from lmcts.offline._reading.table_rows import TableRows, are_slots
 from lmcts.tables import counted, listed, quoted, spellings, terminal_text
 
@@ -103,7 +103,7 @@ def _context(
     if known.columns is None:
         features = suspects = tables.context(table, columns.values())
     else:
-        features = suspects = _as_sent.policy_context(table, columns.values(), known.columns)
+        features = suspects = tables.known_context(table, columns.values(), known.columns)
         if declared and features.left_out:
             # The logging may have followed a column that the policy does not use.
             with suppress(ValueError):
@@ -137,7 +137,7 @@ def _describe(
 ) -> None:
     used = ", ".join(f"{role} {quoted(name)}" for role, name in columns.items())
     kind = f"{log.family} {'costs' if log.learns_costs else 'rewards'}"
-    log.report = tables.report(table, features) + _as_sent.report(features)
+    log.report = tables.report(table, features)
     log.report.insert(1, terminal_text(f"  {used}; {counted(len(log.actions), 'action')}; {kind}"))
     log.mended = table.notes + features.notes
     if catalogue:
