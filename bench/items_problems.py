@@ -172,17 +172,3 @@ def play_slates(ranker, rng, rounds=3000, *, positions=True, seen=(1.0, 0.4, 0.1
         show(page)
         regrets.append((rates[slots] - rates[page]) @ seen)
     return np.array(regrets)
-
-
-class AsItems:
-    """A `Ranker` behind `Bandit`'s `choose` and `update`, for the traffic of situations.py."""
-
-    def __init__(self, ranker, actions):
-        self.ranker, self.items = ranker, [{"id": action} for action in range(actions)]
-
-    def choose(self, context):
-        return self.ranker.choose(context, self.items)
-
-    def update(self, contexts, actions, rewards):
-        played = [self.items[a] for a in actions] if type(actions) is list else self.items[actions]
-        self.ranker.update(contexts, played, rewards)

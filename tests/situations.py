@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+import lmcts
+
 
 @dataclass
 class Traffic:
@@ -180,3 +182,27 @@ class OneHotArms:
 
     def update(self, context, actions, rewards):
         self.agent.update(self.arms[actions], rewards)
+
+
+class AsItems:
+    """A `Ranker` behind `Bandit`'s `choose` and `update`."""
+
+    def __init__(self, ranker, actions):
+        self.ranker, self.items = ranker, [{"id": action} for action in range(actions)]
+
+    def choose(self, context):
+        return self.ranker.choose(context, self.items)
+
+    def update(self, contexts, actions, rewards):
+        played = [self.items[a] for a in actions] if type(actions) is list else self.items[actions]
+        self.ranker.update(contexts, played, rewards)
+
+
+def named_agent(kind, traffic, seed, **options):
+    """A `Bandit`, a `Ranker` or, for traffic with no context, `LMCTS`."""
+    actions, family = traffic.actions, traffic.family
+    if kind == "Bandit":
+        return lmcts.Bandit(range(actions), family, seed=seed, **options)
+    if kind == "Ranker":
+        return AsItems(lmcts.Ranker(family, seed=seed, **options), actions)
+    return OneHotArms(lmcts.LMCTS(actions, family, seed=seed, **options), actions)

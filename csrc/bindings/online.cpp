@@ -8,6 +8,7 @@ PYBIND11_MODULE(LMCTS_MODULE, module) {
   lmcts::translate_divergence();
   bind_dense(module);
   bind_policy(module);
+  bind_rewards(module);
   auto features = module.def_submodule("features"), sparse = module.def_submodule("sparse");
   bind_features(features);
   bind_ranker(features);

@@ -9,6 +9,7 @@ void bind_dense(pybind11::module_& module);
 void bind_features(pybind11::module_& module);
 void bind_policy(pybind11::module_& module);
 void bind_ranker(pybind11::module_& module);
+void bind_rewards(pybind11::module_& module);
 void bind_sparse(pybind11::module_& module);
 
 }  // namespace lmcts::online

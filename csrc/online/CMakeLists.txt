@@ -14,8 +14,10 @@ set(sources
     forest/neighbours.cpp
     forest/tree.cpp
     policy/policy.cpp
-    prior/variances.cpp)
-set(bindings ../bindings/online.cpp ../bindings/dense.cpp ../bindings/policy.cpp)
+    prior/variances.cpp
+    rewards/outliers.cpp)
+set(bindings ../bindings/online.cpp ../bindings/dense.cpp ../bindings/policy.cpp
+    ../bindings/rewards.cpp)
 include(features/sources.cmake)
 include(sparse/sources.cmake)
 lmcts_add_isa_library(online SOURCES ${sources} BINDINGS ${bindings})

@@ -1,7 +1,6 @@
 """Regret on quick seeded situations."""
 
 import pickle
-import warnings
 from functools import partial
 
 import numpy as np
@@ -170,22 +169,6 @@ def agents(**options):
     yield LMCTS(1, seed=0, **options), lambda rows: (np.zeros((rows, 1)),)
     yield Bandit(["a"], seed=0, **options), lambda rows: ([None] * rows, "a")
     yield Bandit(["a"], model=LinTS, seed=0, **options), lambda rows: ([None] * rows, "a")
-
-
-@pytest.mark.parametrize("batch", [True, False])
-@pytest.mark.parametrize(("place", "wild"), [(0, 1e4), (150, -1e4), (299, 500)])
-def test_a_wild_reward_is_learned_as_it_is_with_one_warning(place, wild, batch):
-    rewards = np.random.default_rng(0).normal(size=300)
-    rewards[place] = wild
-    for agent, lesson in agents():
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            for part in [rewards] if batch else rewards:
-                agent.update(*lesson(np.size(part)), part)
-        assert len(caught) == 1
-        assert f"{wild:g} is far outside" in str(caught[0].message)
-        assert "reward_range" in str(caught[0].message)
-    assert agent.predict(None)["a"] == pytest.approx(rewards.mean(), rel=0.01)
 
 
 @pytest.mark.filterwarnings("error")

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:a reward of")
 def runs(situation, seeds, *, delay=0, batch=1, **options):
     for seed in range(seeds):
         traffic = situation(np.random.default_rng(seed))
-        agent = problems.AsItems(Ranker(traffic.family, seed=seed, **options), traffic.actions)
+        agent = situations.AsItems(Ranker(traffic.family, seed=seed, **options), traffic.actions)
         yield traffic, play(agent, traffic, delay=delay, batch=batch)
 
 

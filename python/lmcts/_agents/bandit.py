@@ -54,8 +54,8 @@ class Bandit(Stored, Generic[A]):
             linear model for each action, which is also what "auto" means with another `model` or
             a given `ridge`.
         text: Columns of free text, whose words are hashed.
-        reward_range: (low, high), to which rewards or costs are clipped. None alters none, and
-            warns of one that is far outside all the others.
+        reward_range: (low, high), to which rewards or costs are clipped. With None, only one that
+            is far outside all the others is clipped, with a warning, until such ones recur.
         model: The class of agent that learns: `LMCTS`, `PlainLMCTS`, `NeuralLMCTS` or a baseline.
         categorical: Columns whose numbers are categories. An array's columns are named 0, 1, ….
         max_categories: So many of a column's commonest categories get a feature each. The rest
@@ -168,14 +168,15 @@ class Bandit(Stored, Generic[A]):
             teach = self._schema.teach
             if count == 1 and costs is None and (usual := self._rewards.usual(rewards)) is not None:
                 teach(self._learner, self._room, contexts, slots, usual, counted)
+                self._rewards.note(usual)
             else:
                 given, as_costs = self._rewards.given(rewards, costs, self._learner.observations)
-                earned = self._rewards.check(given, count, as_costs)
+                earned = self._rewards.check(given, count, counted, as_costs)
                 try:
-                    teach(self._learner, self._room, contexts, slots, earned, counted)
+                    teach(self._learner, self._room, contexts, slots, earned.rewards, counted)
                 finally:
                     self._rewards.settle(as_costs, self._learner.observations)
-                self._rewards.watch(earned, counted)
+                self._rewards.accept(earned)
 
     @overload
     def rank(

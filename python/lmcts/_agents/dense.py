@@ -35,8 +35,8 @@ class LMCTS(Model):
         discount: Each new observation multiplies the weight of the earlier ones by this, and never
             that of the prior. 0.999 remembers about a thousand. "auto" forgets when the rewards
             have changed, and not otherwise.
-        reward_range: (low, high), to which rewards are clipped. None alters no reward, and warns
-            of one that is far outside all the others.
+        reward_range: (low, high), to which rewards are clipped. With None, only one that is far
+            outside all the others is clipped, with a warning, until such ones recur.
         seed: An integer or a NumPy Generator; None takes one from the system.
     """
 
@@ -80,12 +80,13 @@ class LMCTS(Model):
         with self._lock:
             usual = self._rewards.usual(rewards)
             if usual is not None and weights is None and self._native.try_learn(features, usual):
+                self._rewards.note(usual)
                 return
             rows = self._rows(features)
-            earned = self._rewards.check(rewards, len(rows))
             counted = None if weights is None else checks.weights(weights, len(rows))
-            self._native.learn(rows, earned, counted)
-            self._rewards.watch(earned, counted)
+            earned = self._rewards.check(rewards, len(rows), counted)
+            self._native.learn(rows, earned.rewards, counted)
+            self._rewards.accept(earned)
 
     def rank(self, arms: Any, k: int, *, bonus: ArrayLike | None = None) -> Any:
         offers, batch = self._offers(arms)

@@ -37,8 +37,8 @@ class Ranker(Stored):
         text: Columns of free text, in contexts or items.
         categorical: Columns whose numbers are categories. Those named `id`, or ending in `_id`,
             `.id` or `Id`, are so already.
-        reward_range: (low, high), to which rewards or costs are clipped. None alters none, and
-            warns of one that is far outside all the others.
+        reward_range: (low, high), to which rewards or costs are clipped. With None, only one that
+            is far outside all the others is clipped, with a warning, until such ones recur.
         discount: Each new row multiplies the weight of the earlier ones by this. "auto" forgets
             when the rewards have changed, and not otherwise.
         temperature: The draws' variance, as a multiple of the posterior's. 0 is greedy.
@@ -246,14 +246,15 @@ class Ranker(Stored):
             learn = self._native.learn
             if count == 1 and costs is None and (usual := self._rewards.usual(rewards)) is not None:
                 learn(contexts, played, 1, usual, counted, placed)
+                self._rewards.note(usual)
             else:
                 given, as_costs = self._rewards.given(rewards, costs, self._native.observations)
-                earned = self._rewards.check(given, count, as_costs)
+                earned = self._rewards.check(given, count, counted, as_costs)
                 try:
-                    learn(contexts, played, count, earned, counted, placed)
+                    learn(contexts, played, count, earned.rewards, counted, placed)
                 finally:
                     self._rewards.settle(as_costs, self._native.observations)
-                self._rewards.watch(earned, counted)
+                self._rewards.accept(earned)
 
     def explain(self, context: Context, items: Items) -> Explanation:
         """For each item's index: its mean, an interval, its chance of being best, and its drivers.

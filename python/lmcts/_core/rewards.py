@@ -1,30 +1,31 @@
-"""What an agent does to rewards before it learns them: checks, costs, and `reward_range`."""
+"""What an agent does to rewards before it learns them: checks, costs, a range and outliers."""
 
 import math
 import warnings
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from lmcts._core import checks
 from lmcts._core.families import FAMILIES
 from lmcts._core.types import Floats, State
+from lmcts_native import _online
 
 _SCALARS = (float, int, np.floating, np.integer, np.bool_)
-
-_KEPT = 4
-"""How many distinct rewards are remembered at each end."""
-
-_FAR = 10
-"""A reward is far outside the others at this many times their whole range."""
-
-_ENOUGH_ROWS = 20
 
 N = TypeVar("N", float, Floats)
 
 
+class Checked(NamedTuple):
+    """The `rewards` to learn, the filter once they are learned, and what to warn of then."""
+
+    rewards: float | Floats
+    outliers: _online.OutlierFilter | None = None
+    warning: str = ""
+
+
 class Rewards:
-    """`given` and `check` change nothing. `settle` and `watch` follow once rows are learned.
+    """`usual`, `given` and `check` change nothing. The others follow once rows are learned.
 
     Learners see only rewards. The range and the warning are about the numbers that the user gives.
 
@@ -39,30 +40,22 @@ class Rewards:
         self._lowest = max(lowest, -checks.MAX_MAGNITUDE)
         self._highest = min(highest, checks.MAX_MAGNITUDE)
         self.costs = False
-        self._rows = 0
-        self._ends: list[float] = []
-        self._warned: list[float] = []
-        self._set_usual()
-
-    def _set_usual(self) -> None:
-        self._watching = not self._range and math.isinf(FAMILIES[self._family].highest)
-        seasoned = self._rows >= _ENOUGH_ROWS
-        self._usual_values = frozenset(self._ends if seasoned else ())
-        if not self._watching:
-            self._usual_low, self._usual_high = self._lowest, self._highest
-        elif seasoned and len(self._ends) == 2 * _KEPT:
-            self._usual_low, self._usual_high = self._ends[_KEPT - 1 : _KEPT + 1]
-        else:
-            self._usual_low, self._usual_high = math.inf, -math.inf
+        unbounded = not self._range and math.isinf(FAMILIES[family].highest)
+        self._outliers = _online.OutlierFilter() if unbounded else None
 
     def usual(self, value: Any) -> float | None:
-        """The reward, if it is one number that can be learned with none of the other calls."""
+        """The reward, if it is one number that can be learned as it is. `note` follows."""
         if type(value) is not float:
             if not isinstance(value, _SCALARS):
                 return None
             value = value if isinstance(value, int) else float(value)
-        known = self._usual_low <= value <= self._usual_high or value in self._usual_values
-        return value if known and not self.costs else None
+        if self.costs or not self._lowest <= value <= self._highest:
+            return None
+        return value if self._outliers is None or self._outliers.accepts(value) else None
+
+    def note(self, usual: float) -> None:
+        if self._outliers is not None:
+            self._outliers.add(usual)
 
     def given(self, rewards: Any, costs: Any, observations: int) -> tuple[Any, bool]:
         """Whichever of the two an update has, and whether that is its costs."""
@@ -82,8 +75,32 @@ class Rewards:
             )
         return (costs if as_costs else rewards), as_costs
 
-    def check(self, value: Any, rows: int, as_costs: bool = False) -> float | Floats:
-        """The rewards to learn. One number stays one number, since NumPy would cost a round."""
+    def check(
+        self, value: Any, rows: int, weights: Floats | None, as_costs: bool = False
+    ) -> Checked:
+        """`accept` follows."""
+        rewards = self._in_range(value, rows, as_costs)
+        if self._outliers is None:
+            return Checked(rewards)
+        after, learned, outliers = self._outliers.after_batch(rewards, weights)
+        warning = ""
+        if outliers:
+            kind, sign = ("cost", -1) if as_costs else ("reward", 1)
+            found, taken = (sign * np.ravel(each)[outliers[-1]] for each in (rewards, learned))
+            warning = (
+                f"a {kind} of {found:g} is far outside the others, and was learned as {taken:.3g}. "
+                f"If such {kind}s recur, they are learned in full. To set the limits yourself, "
+                "give reward_range=(low, high)"
+            )
+        return Checked(learned.item() if isinstance(rewards, float) else learned, after, warning)
+
+    def accept(self, checked: Checked) -> None:
+        self._outliers = checked.outliers
+        if checked.warning:
+            warnings.warn(checked.warning, stacklevel=3)
+
+    def _in_range(self, value: Any, rows: int, as_costs: bool) -> float | Floats:
+        """One number stays one number, since NumPy would cost a round."""
         if rows == 1 and isinstance(value, _SCALARS) and self._lowest <= value <= self._highest:
             return self._mirrored(float(value)) if as_costs else float(value)
         name = "costs" if as_costs else "rewards"
@@ -105,51 +122,20 @@ class Rewards:
         """Rewards as costs, and costs as rewards."""
         return (1.0 if self._family == "bernoulli" else 0.0) - values
 
-    def watch(self, rewards: Any, weights: Floats | None) -> None:
-        if not self._watching:
-            return
-        given = self.reported(rewards)
-        if isinstance(given, float) and weights is None:
-            if self._usual_low <= given <= self._usual_high or given in self._usual_values:
-                return
-            rows, values = 1, [given]
-        else:
-            counted = np.atleast_1d(given)[slice(None) if weights is None else weights > 0]
-            rows, values = len(counted), _outermost(np.unique(counted).tolist())
-        self._rows += rows
-        self._ends = _outermost(sorted({*self._ends, *values}))
-        self._set_usual()
-        far = _far_out(self._ends) if self._rows >= _ENOUGH_ROWS else None
-        if far and far[0] not in self._warned:
-            self._warned = [*self._warned[-_KEPT:], far[0]]
-            kind = "cost" if self.costs else "reward"
-            warnings.warn(
-                f"a {kind} of {far[0]:g} is far outside the others, which run from {far[1]:g} to "
-                f"{far[2]:g}. It was learned as it is. If such a {kind} is a mistake, give "
-                "reward_range=(low, high) to clip it",
-                stacklevel=3,
-            )
-
     def state(self) -> State:
-        return {
-            "range": self._range,
-            "costs": self.costs,
-            "rows": self._rows,
-            "ends": self._ends,
-            "warned": self._warned,
-        }
+        outliers = {} if self._outliers is None else self._outliers.save()
+        return {"range": self._range, "costs": self.costs, "outliers": outliers}
 
     @classmethod
     def from_state(cls, family: str, state: State) -> "Rewards":
         rewards = cls(family, state["range"])
-        rewards.costs = checks.flag("costs", state.get("costs", False))  # Format 1 has no costs.
-        rewards._rows = checks.integer("rows", state["rows"], lowest=0)
-        rewards._ends, rewards._warned = (
-            [checks.number(name, value, -math.inf) for value in state[name]]
-            for name in ("ends", "warned")
-        )
-        rewards._set_usual()
+        rewards.costs = checks.flag("costs", state["costs"])
+        if rewards._outliers is not None:
+            rewards._outliers = rewards._outliers.restored(state["outliers"])
         return rewards
+
+    def __deepcopy__(self, memo: object) -> "Rewards":
+        return self.from_state(self._family, self.state())
 
 
 def _checked_range(value: object, family: str) -> tuple[float, float] | None:
@@ -167,21 +153,3 @@ def _checked_range(value: object, family: str) -> tuple[float, float] | None:
             f"reward_range is {value!r}; expected low below high, and {family} rewards between them"
         )
     return float(max(low, allowed.lowest)), float(min(high, allowed.highest))
-
-
-def _outermost(rising: list[float]) -> list[float]:
-    return rising if len(rising) <= 2 * _KEPT else rising[:_KEPT] + rising[-_KEPT:]
-
-
-def _far_out(ends: list[float]) -> tuple[float, float, float] | None:
-    """The furthest reward, if a few lie far outside the rest, and the range of that rest."""
-    spare = min(_KEPT - 1, max(0, len(ends) - 2), max(1, len(ends) // 2 - 1))
-    for outside in range(1, spare + 1):
-        for below in range(outside + 1):
-            first, last = below, len(ends) - 1 - (outside - below)
-            gaps = [ends[first] - ends[first - 1]] if below else []
-            gaps += [ends[last + 1] - ends[last]] if below < outside else []
-            if min(gaps) > _FAR * (ends[last] - ends[first]):
-                furthest = max(ends[0], ends[-1], key=lambda end: abs(end - ends[first]))
-                return furthest, ends[first], ends[last]
-    return None

@@ -13,6 +13,10 @@ def migrate(state: State) -> State:
     Each reader takes an agent's whole state, and returns it with its own records replaced.
     The other agents' fields are the same in both formats.
     """
+    if "rewards" in state:  # Outliers are judged by the rewards from now on.
+        old = state["rewards"]
+        rewards = {"range": old["range"], "costs": old.get("costs", False), "outliers": {}}
+        state = state | {"rewards": rewards}
     if "schema" in state:
         return dense.bandit(features.bandit(state))
     if "warm_start" in state:
