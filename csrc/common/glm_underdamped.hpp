@@ -94,7 +94,11 @@ class UnderdampedGlmPlanner {
     bounds_ = {.largest = spectrum.largest()};
     if (spectrum.overflowed()) refuse_overflow<T>("the loss's curvature");
     // Below any of these, a closer bound would change nothing.
-    double floor = std::max(prior_.weakest, served(default_step_size(bounds_.largest)));
+    const double step_size = default_step_size(bounds_.largest);
+    double floor = std::max(prior_.weakest, request_.most_steps == 0
+                                                ? served(step_size)
+                                                : lowest_served(request_.most_steps, step_size,
+                                                                [](double) { return kMemory; }));
     if (!quadratic_) {
       const double span = std::max(std::log(bounds_.largest / prior_.weakest), 1.0);
       floor = std::max(floor, 4 * temperature_ * rows_.longest_square / (span * span));
@@ -141,6 +145,13 @@ class UnderdampedGlmPlanner {
   Schedule schedule(Index& batch_size) const {
     const double low = lowest_curvature();
     double step_size = default_step_size(highest_curvature());
+    const bool resolved = low > 2 * std::numeric_limits<T>::epsilon() * bounds_.largest;
+    if (request_.most_steps > 0 &&
+        !(resolved && steps_to_reach(kMemory, step_size, low) <= request_.most_steps)) {
+      refuse_slow_chain(step_size, low);
+    }
+    if (!chains_.steps && !resolved && default_steps(kMemory, step_size, low) > 0)
+      refuse_unresolved<T>("the loss's smallest curvature", "X");
     if (batch_size > 0) {
       const double shorter = minibatch_step_size(low);
       const double steps = steps_to_reach(memory_at(low), shorter, low);

@@ -85,6 +85,14 @@ struct LinearRequest {
   double* step_sizes = nullptr;  // Out: (V.count), in host memory.
   // Whether `step_sizes` also comes in, with one for each V in place of the chains' own.
   bool has_step_sizes = false;
+
+  // Whether all the chains of a V have the same b.
+  bool b_follows_V() const {
+    for (int axis = 0; axis < b.axes; ++axis) {
+      if (b.stride[axis] && !V.stride[axis]) return false;
+    }
+    return true;
+  }
 };
 
 template <class T>
@@ -102,6 +110,9 @@ struct GlmRequest {
   // SVRG-LD: each chain's anchor moves to its θ, and the full gradient is taken there, before every
   // step whose number (from 0) is a multiple of ceil(rows / batch_size).
   bool variance_reduction = false;
+  // Unless 0, an underdamped chain whose full gradient needs more steps than this is OutOfReach,
+  // whatever steps were given, so that another sampler can take over.
+  Index most_steps = 0;
   const T* ridges = nullptr;      // (dim), or null for `ridge` in every coordinate.
   const T* prior_mean = nullptr;  // (dim), or null for zeros.
   const T* offset = nullptr;      // (rows), added to the rows' predictors, or null for zeros.

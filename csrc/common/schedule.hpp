@@ -52,6 +52,12 @@ LMCTS_SHARED Index steps_to_forget(double step_size, double smallest, double lar
       " or less); give steps, scale the features, or use lmcts.LMCTS");
 }
 
+template <class T>
+[[noreturn]] void refuse_unresolved(const std::string& what, const std::string& matrix) {
+  throw OutOfReach(what + " is lost in the rounding of " + kTypeName<T> + "; expected " + matrix +
+                   " in float64, or scaled features");
+}
+
 // The schedule for one V, or what stands in its way.
 struct LinearPlan {
   enum Fault { kNone, kOverflow, kIndefinite, kUnstable, kSlow, kUnresolved };
@@ -109,8 +115,7 @@ Schedule accept(const LinearPlan& plan, Schedule given) {
     case LinearPlan::kSlow:
       refuse_slow_chain(plan.schedule.step_size, plan.smallest);
     case LinearPlan::kUnresolved:
-      refuse(std::string("the smallest eigenvalue of V is lost in the rounding of ") + kTypeName<T>,
-             "a V in float64, or scaled features");
+      refuse_unresolved<T>("the smallest eigenvalue of V", "V");
     default:
       return plan.schedule;
   }

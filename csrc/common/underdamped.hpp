@@ -59,15 +59,37 @@ LMCTS_SHARED double lowest_served(Index steps, double step_size, Memory memory_a
   return low;
 }
 
-// The greatest lengths among the chains of one V. `start` counts only if it comes from a Draw.
-struct Longest {
-  double b = 0, start = 0;
+// How far the chains of one V have to go. bᵀV⁻¹b is at most solved + bᵣ²/λmin, where bᵣ is `b`.
+struct Distance {
+  double b = 0;      // The greatest length of a b, or of what `solve_in_part` has left of it.
+  double start = 0;  // The greatest length of a start, if it comes from a Draw.
+  double solved = 0;
 };
+
+// Most of a b usually lies along the stiff directions, where it counts for little. So this runs a
+// few iterations of conjugate gradients on a V's only b, from the `rows` of Lanczos's method
+// started there. Returns false if there was no room for them.
+template <class Rows>
+LMCTS_SHARED bool solve_in_part(Rows& rows, Distance& distance) {
+  constexpr int kMostIterations = 24;
+  double carried = 0;
+  for (const double enough = 1e-3 * distance.b; distance.b > enough;) {
+    if (rows.size() == kMostIterations) break;
+    if (!rows.grow()) return false;
+    const LanczosRow row = rows.data()[rows.size() - 1];
+    const double pivot = row.alpha - carried;
+    if (!(pivot > 0 && row.beta < kInfinity)) break;
+    distance.solved += distance.b * distance.b / pivot;
+    distance.b *= row.beta / pivot;
+    carried = row.beta * row.beta / pivot;
+  }
+  return true;
+}
 
 // `given` holds zero for what was left to the default. `continues` says that the start is a Draw.
 template <class T, class Rows>
 LMCTS_SHARED LinearPlan plan_underdamped(Schedule given, double temperature, bool continues,
-                                         Spectrum<Rows>& spectrum, Longest longest) {
+                                         Spectrum<Rows>& spectrum, Distance distance) {
   LinearPlan plan{.schedule = given};
   double& step_size = plan.schedule.step_size;
   const double largest = spectrum.largest();
@@ -80,8 +102,9 @@ LMCTS_SHARED LinearPlan plan_underdamped(Schedule given, double temperature, boo
     const auto memory_at = [&](double low) {
       // A chain that is given its steps converges over its calls, and not within one.
       if (continues && given.steps > 0) return kContinuedMemory;
-      const double distance = longest.b / std::sqrt(low) + longest.start * std::sqrt(high);
-      return memory_to_close<T>(distance / std::sqrt(temperature), 0.01, 1 / kForgetting);
+      const double length = std::sqrt(distance.solved + distance.b * distance.b / low) +
+                            distance.start * std::sqrt(high);
+      return memory_to_close<T>(length / std::sqrt(temperature), 0.01, 1 / kForgetting);
     };
     const double served =
         lowest_served(given.steps > 0 ? given.steps : kMaxDefaultSteps, step_size, memory_at);

@@ -195,15 +195,21 @@ GlmOutcome sample_auto(const GlmRequest<T>& request, const GlmPrior& prior) {
   constexpr Index kMostDimForMalaFirst = 128;
   const Index dim = request.chains.dim;
   if (dim > kMaxMalaDim) return sample_unadjusted(request, prior);
-  auto first = sample_unadjusted<T>, second = sample_mala_for_auto<T>;
-  if (!facts(request.family).quadratic() && dim <= kMostDimForMalaFirst &&
-      request.batch_size == 0 && request.chains.temperature > 0) {
-    std::swap(first, second);
+  const bool quadratic = facts(request.family).quadratic();
+  if (!quadratic && dim <= kMostDimForMalaFirst && request.batch_size == 0) {
+    try {
+      return sample_mala_for_auto(request, prior);
+    } catch (const OutOfReach&) {
+      return sample_unadjusted(request, prior);
+    }
   }
+  GlmRequest<T> limited = request;
+  // On a quadratic loss MALA reads the rows only for its set-up, which costs about this many steps.
+  limited.most_steps = quadratic ? 200 + 4 * dim : kMaxDefaultSteps;
   try {
-    return first(request, prior);
+    return sample_unadjusted(limited, prior);
   } catch (const OutOfReach&) {
-    return second(request, prior);
+    return sample_mala_for_auto(request, prior);
   }
 }
 

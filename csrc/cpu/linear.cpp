@@ -14,10 +14,7 @@ namespace {
 template <class T>
 Index probes_for_each_matrix(const LinearRequest<T>& request) {
   const Index sharing = request.chains.count / request.V.count;
-  for (int axis = 0; axis < request.b.axes; ++axis) {
-    if (request.b.stride[axis] && !request.V.stride[axis]) return sharing;
-  }
-  return std::min<Index>(sharing, 4);
+  return request.b_follows_V() ? std::min<Index>(sharing, 4) : sharing;
 }
 
 // One V and the chains that use it.
@@ -55,9 +52,14 @@ class Problem {
     }
     if (const std::optional<Schedule> schedule = plan_from_memo(given)) return *schedule;
     auto spectrum = spectrum_of<T>(dim_, std::ref(product_), kMostRows);
-    const Longest lengths = {longest(request_.b), chains_.continues ? longest(chains_.start) : 0};
+    Distance distance = {longest(request_.b), chains_.continues ? longest(chains_.start) : 0};
+    if (request_.b_follows_V()) {
+      Lanczos<T, std::reference_wrapper<Product<T>>> rows(dim_, product_, kMostRows,
+                                                          request_.b.of(chain(0)));
+      solve_in_part(rows, distance);
+    }
     const Schedule schedule = accept<T>(
-        plan_underdamped<T>(given, chains_.temperature, chains_.continues, spectrum, lengths),
+        plan_underdamped<T>(given, chains_.temperature, chains_.continues, spectrum, distance),
         given);
     keep({schedule.low, 1 / (2 * schedule.step_size)});
     return schedule;

@@ -207,6 +207,9 @@ struct PlanMatrices {
   bool underdamped, continues;
   const double* bounds;                     // Null for none.
   const double *longest_b, *longest_start;  // Null if they are not needed.
+  // Null data unless each V has one b, which is that of its first chain. V is item `first` of all.
+  Batched<T> b, all_V;
+  Index first;
   Crews<T> crews;
   int capacity;
   LanczosRow* rows;  // (blocks, capacity).
@@ -218,9 +221,9 @@ struct PlanMatrices {
 
   template <class Rows>
   LMCTS_SHARED LinearPlan plan(Schedule own, Spectrum<Rows>& spectrum, double bound,
-                               Longest longest) const {
-    if (underdamped) return plan_underdamped<T>(own, temperature, continues, spectrum, longest);
-    return plan_linear<T>(own, temperature, spectrum, bound, longest.b);
+                               Distance distance) const {
+    if (underdamped) return plan_underdamped<T>(own, temperature, continues, spectrum, distance);
+    return plan_linear<T>(own, temperature, spectrum, bound, distance.b);
   }
 };
 

@@ -78,6 +78,9 @@ class LinearCall {
             .bounds = bounds_,
             .longest_b = nullptr,
             .longest_start = nullptr,
+            .b = chains_.underdamped() && request_.b_follows_V() ? request_.b : Batched<T>{},
+            .all_V = V_,
+            .first = 0,
             .crews = call_.crews(plan),
             .capacity = static_cast<int>(plan.steps),
             .rows = device_.scratch<LanczosRow>(plan.chains * plan.crew.size * plan.steps),
@@ -122,6 +125,7 @@ class LinearCall {
       const Index count = std::min(plan.chains, V_.count - first);
       const auto from_first = [&](const double* each) { return each ? each + first : nullptr; };
       job.V = V_.item(first);
+      job.first = first;
       job.step_sizes = from_first(step_sizes);
       job.bounds = from_first(bounds_);
       job.longest_b = from_first(longest_b);
@@ -133,9 +137,14 @@ class LinearCall {
         const Schedule given = given_schedule(request_, first + i);
         if (!outcomes[i].finished) {
           const auto read = [&](const double* each) { return each ? device_.read(each + i) : 0; };
+          Distance distance = {read(job.longest_b), read(job.longest_start)};
+          if (job.b.data) {
+            const std::vector<T> b = call_.fetch(job.b.of(V_.chain_of(first + i, 0)), dim_);
+            Lanczos<T, Multiply> rows(dim_, product_from_host(first + i), kMostRows, b.data());
+            solve_in_part(rows, distance);
+          }
           auto spectrum = spectrum_from_host(first + i);
-          outcomes[i].plan =
-              job.plan(given, spectrum, kInfinity, {read(job.longest_b), read(job.longest_start)});
+          outcomes[i].plan = job.plan(given, spectrum, kInfinity, distance);
         }
         schedules_[first + i] = accept<T>(outcomes[i].plan, given);
         steps_ = std::max(steps_, schedules_[first + i].steps);
@@ -144,18 +153,20 @@ class LinearCall {
   }
 
   // Each product is a round trip, so there can be any number, with polls in between.
-  Spectrum<Lanczos<T, Multiply>> spectrum_from_host(Index item) {
+  Multiply product_from_host(Index item) {
     if (!vectors_) vectors_ = device_.scratch<T>(2 * dim_);
     const Products<T> job = {{V_.item(item), 1, V_.item_size}, dim_, vectors_, vectors_ + dim_};
-    return spectrum_of<T, Multiply>(
-        dim_,
-        [this, job](const T* vector, T* product) {
-          device_.upload(vectors_, vector, dim_);
-          call_.by_warps(job, ceil_div(dim_, kBand));
-          device_.download(product, job.products, dim_);
-          call_.poll();
-        },
-        chains_.underdamped() ? kMostRows : kMostLangevinRows);
+    return [this, job](const T* vector, T* product) {
+      device_.upload(vectors_, vector, dim_);
+      call_.by_warps(job, ceil_div(dim_, kBand));
+      device_.download(product, job.products, dim_);
+      call_.poll();
+    };
+  }
+
+  Spectrum<Lanczos<T, Multiply>> spectrum_from_host(Index item) {
+    return spectrum_of<T>(dim_, product_from_host(item),
+                          chains_.underdamped() ? kMostRows : kMostLangevinRows);
   }
 
   template <int kQuads = 1>

@@ -51,6 +51,7 @@ def test_every_direction_of_a_large_matrix_forgets_its_start(dim, shape, conditi
     start = directions @ curvatures**-0.5
     first, second = (sample(V, np.zeros(dim), start=each, seed=0) for each in (start, None))
     assert first.steps <= most_steps
+    assert sample(V, V @ np.random.default_rng(0).normal(size=dim)).steps <= most_steps
     assert np.abs((first.theta - second.theta) @ directions * curvatures**0.5).max() < 1.1e-3
 
 
@@ -74,6 +75,15 @@ def test_a_step_size_too_long_for_the_momentum_is_refused(call):
         call(sampler="underdamped", step_size=0.07)
 
 
+@pytest.mark.parametrize("dim", [4, 150])
+def test_a_far_mean_is_reached_along_whichever_direction_it_lies(dim):
+    V = with_spectrum(np.geomspace(1, 1000, dim))
+    directions = np.linalg.eigh(V)[1]
+    for mean in 1e4 * directions[:, 0], 1e4 * directions[:, -1], 1e4 * directions.sum(axis=1):
+        error = sample(V, V @ mean, seed=0, temperature=1e-4).theta - mean
+        assert error @ V @ error < 1e-4 * (dim + 5 * np.sqrt(2 * dim))
+
+
 def test_too_few_steps_for_the_flat_directions_still_settle_the_stiff_ones():
     V, b = np.diag([1.0, 3e5, 1e6]), np.array([0, 3e6, 1e7])
     draw = sample(V, b, steps=100, chains=5000, seed=0)
@@ -85,7 +95,7 @@ def test_too_few_steps_for_the_flat_directions_still_settle_the_stiff_ones():
     [
         (np.diag([1, 1e10]), "over 100,000 steps"),
         (np.ones((3, 3)), "over 100,000 steps"),
-        (with_spectrum([1, 30, 3e7]).astype(np.float32), "expected a V in float64"),
+        (with_spectrum([1, 30, 3e7]).astype(np.float32), "expected V in float64"),
     ],
 )
 def test_a_matrix_beyond_reach_is_refused_unless_steps_are_given(V, message):
@@ -151,8 +161,12 @@ def test_a_few_heavy_rows_do_not_widen_minibatch_draws():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_auto_takes_raw_units_and_any_temperature(family):
     X, rewards = with_intercept(1e9 + 1e5 * np.arange(12.0)), np.arange(12) % 3 == 0
-    draws = sample_glm(X, rewards, family=family, chains=10_000, seed=0).theta
-    assert_within(draws, *quadrature(draws, X, rewards, family=family), 0.05)
+    draw = sample_glm(X, rewards, family=family, chains=10_000, seed=0)
+    assert_within(draw.theta, *quadrature(draw.theta, X, rewards, family=family), 0.05)
+    again = sample_glm(
+        X, rewards, family=family, chains=10_000, seed=0, steps=draw.steps, step_size=draw.step_size
+    )
+    np.testing.assert_array_equal(again.theta, draw.theta)
     X = with_intercept(np.arange(12.0) / 6)
     mode = sample_glm(X, rewards, family=family, sampler="mala", temperature=0).theta
     for temperature in 0, 1e-300:

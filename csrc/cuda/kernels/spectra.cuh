@@ -21,6 +21,13 @@ class CrewLanczos {
   LMCTS_DEVICE int size() const { return size_; }
   LMCTS_DEVICE const LanczosRow* data() const { return rows_; }
 
+  // Drops the rows. The next begins at `start`, or if that is null at the scrambled vector.
+  LMCTS_DEVICE void restart(const T* start) {
+    __syncthreads();
+    start_ = start;
+    size_ = 0;
+  }
+
   // Spectrum asks from several places, and this is too long to repeat in each.
   LMCTS_DEVICE_CALL bool grow() {
     const int dim = crew.dim;
@@ -30,7 +37,7 @@ class CrewLanczos {
     if (size_ == 0) {
       for (int i = thread_index(); i < dim; i += thread_count()) {
         previous[i] = 0;
-        current[i] = lanczos_start(i);
+        current[i] = start_ ? start_[i] : lanczos_start(i);
       }
       beta_ = std::sqrt(inner_product(current, current));
     }
@@ -60,6 +67,7 @@ class CrewLanczos {
 
   int capacity_, size_ = 0;
   double beta_ = 0;
+  const T* start_ = nullptr;
   LanczosRow* rows_;
   double* sums_;
   T* vectors_;
@@ -76,14 +84,21 @@ LMCTS_DEVICE void perform(const PlanMatrices<T>& job) {
     LMCTS_DEVICE const LanczosRow* data() const { return of->data(); }
     LMCTS_DEVICE bool grow() const { return of->grow(); }
   };
+  Distance distance = {job.longest_b ? job.longest_b[item] : 0,
+                       job.longest_start ? job.longest_start[item] : 0};
+  bool had_room = true;
+  if (job.b.data) {
+    lanczos.restart(job.b.of(job.all_V.chain_of(job.first + item, 0)));
+    had_room = solve_in_part(lanczos, distance);
+    lanczos.restart(nullptr);
+  }
   Spectrum<Rows> spectrum(job.dim, {&lanczos});
   const Schedule given = {job.given.steps,
                           job.step_sizes ? job.step_sizes[item] : job.given.step_size};
-  const LinearPlan plan = job.plan(
-      given, spectrum, job.bounds ? job.bounds[item] : kInfinity,
-      {job.longest_b ? job.longest_b[item] : 0, job.longest_start ? job.longest_start[item] : 0});
+  const LinearPlan plan =
+      job.plan(given, spectrum, job.bounds ? job.bounds[item] : kInfinity, distance);
   if (lanczos.crew.rank == 0 && thread_index() == 0) {
-    const bool finished = lanczos.size() < job.capacity;
+    const bool finished = had_room && lanczos.size() < job.capacity;
     job.outcomes[item] = {plan, finished};
     if (!finished || plan.fault != LinearPlan::kNone) report(job.doubted, item);
   }
