@@ -206,6 +206,14 @@ def test_a_request_that_the_agent_cannot_use_gets_one_warning(kind, asked, warni
     assert [warning in str(each.message) for each in caught] == [True]
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_embedding_that_waits_for_its_place_gets_no_warning(kind):
+    agent = Either(kind)
+    for vector in np.random.default_rng(0).normal(size=(12, 300)):
+        agent.teach([{"emb": vector}], [vector[0] > 0]).means([{"emb": vector}])
+    assert cost(agent) == (2 if agent.is_ranker else 300)
+
+
 @pytest.mark.parametrize("first", [np.ones(5), {"age": 3}, None])
 def test_a_first_row_of_another_shape_does_not_settle_an_arrays_width(kind, first):
     X = np.random.default_rng(0).normal(size=(300, 3))

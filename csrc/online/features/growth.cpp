@@ -13,15 +13,15 @@ constexpr Index kFewPlaces = 4, kMostKeptFree = 16;
 }  // namespace
 
 // The changes that one routed row calls for. Each method returns whether it has one to make.
-// Without `merges` that is all it does, which spares an ordinary row the copy of the schema.
+// Without an `update` that is all it does, which spares an ordinary row the copy of the schema.
 class Schema::Growth {
  public:
-  Growth(Schema& schema, const Cells& cells, Index most_features, std::vector<Merge>* merges)
+  Growth(Schema& schema, const Cells& cells, Index most_features, PendingUpdate* update)
       : schema_(schema),
         columns_(schema.columns_),
         cells_(cells),
         most_features_(most_features),
-        merges_(merges) {}
+        update_(update) {}
 
   bool add_for_cells() {
     bool changes = false;
@@ -45,14 +45,14 @@ class Schema::Growth {
       if (numbers.empty()) continue;
       const double* values = schema_.values_[at];
       changes |= numbers.needs_restart();
-      if (merges_ && numbers.needs_restart()) numbers.restart(*merges_);
+      if (update_ && numbers.needs_restart()) numbers.restart(update_->merges);
       if (!numbers.has_flag() && earns_flag(columns_[at], values) && room() > 0) {
         changes = true;
-        if (merges_) numbers.add_flag(schema_.dim_++, values);
+        if (update_) numbers.add_flag(schema_.dim_++, values);
       }
       if (numbers.is_new_sentinel(values) && room() > 0) {
         changes = true;
-        if (merges_) numbers.add_sentinel(*values, schema_.dim_++, *merges_);
+        if (update_) numbers.add_sentinel(*values, schema_.dim_++, update_->merges);
       }
     }
     return changes;
@@ -94,13 +94,13 @@ class Schema::Growth {
     if (length > 1 && widest_ == 0) widest_ = widest_fitting(left);
     const Index width = length > 1 ? std::min(length, widest_) : 1;
     if (width > left) columns_.warn("no room", cells_[cell.name]);
-    if (width > left || !merges_) return width <= left;
+    if (width > left || !update_) return width <= left;
     // A model with a prior about zero is not shifted for the rows in which the column only waited.
     const Index waited =
         schema_.treatment_ == Treatment::kWinsorised ? 0 : columns_[cell.column].number_rows;
     schema_.encodings_[cell.column].numbers =
         Numbers(cells_.numbers(cell), length, schema_.dim_, width, columns_.rows() > waited,
-                schema_.treatment_);
+                schema_.treatment_, update_->previews[{cell.hash, length}]);
     schema_.dim_ += width;
     return true;
   }
@@ -115,21 +115,21 @@ class Schema::Growth {
     const Index kept_free =
         placed < kFewPlaces ? categories.empty() : std::min(kMostKeptFree, most_features_ / 16);
     if (earned && (placed < schema_.max_categories_ || bounded) && room() > kept_free) {
-      if (merges_) categories.add(hash, schema_.dim_++);
+      if (update_) categories.add(hash, schema_.dim_++);
       return true;
     }
     if (categories.spare == kNoFeature) {
       if (earned && placed == 0) columns_.warn("no room", cells_[cell.name]);
       if (!earned || schema_.dim_ >= most_features_) return false;
-      if (merges_) categories.spare = schema_.dim_++;
+      if (update_) categories.spare = schema_.dim_++;
       return true;
     }
     const double typical_weight =
         std::min(1.0, schema_.weight_ / std::max<Index>(1, columns_.rows()));
     const Index place = categories.place_to_take(hash, typical_weight);
-    if (place < 0 || !merges_) return place >= 0;
+    if (place < 0 || !update_) return place >= 0;
     // The loser's rows join the spare feature, where its later rows will go.
-    merges_->push_back({categories.feature(place), categories.spare});
+    update_->merges.push_back({categories.feature(place), categories.spare});
     categories.take_place(place, hash);
     return true;
   }
@@ -138,7 +138,7 @@ class Schema::Growth {
   const Columns& columns_;
   const Cells& cells_;
   const Index most_features_;
-  std::vector<Merge>* const merges_;
+  PendingUpdate* const update_;
   Index widest_ = 0;
 };
 
@@ -148,7 +148,8 @@ bool Schema::needs_growth(const Cells& cells, Index most_features) {
 }
 
 // Leaves the cells sorted and routed.
-void Schema::grow(Cells& cells, Index most_features, std::vector<Merge>& merges) {
+void Schema::grow(PendingUpdate& update, Index most_features) {
+  Cells& cells = update.cells;
   columns_.admit(cells);
   encodings_.resize(columns_.size());
   // Vectors come last, because they can be folded into whatever room is left.
@@ -156,7 +157,7 @@ void Schema::grow(Cells& cells, Index most_features, std::vector<Merge>& merges)
     const int turn = cell.is_category ? 1 : cell.numbers.size > 1 ? 2 : 0;
     return std::tuple(turn, cells[cell.name], cells[cell.text]);
   });
-  Growth growth(*this, cells, most_features, &merges);
+  Growth growth(*this, cells, most_features, &update);
   route(cells);
   growth.add_for_cells();
   route(cells);

@@ -165,6 +165,21 @@ std::array<Index, 4> HashedSchema::sizes(const Side& side) const {
   return sizes;
 }
 
+void HashedSchema::calibrate(std::span<const Side* const> sides) {
+  std::map<Index, std::vector<double>> previews;
+  const Index stride = std::max<Index>(1, std::ssize(sides) / Quantiser::kCalibrationRows);
+  for (Index row = 0; row < std::ssize(sides); row += stride) {
+    for (const auto [column, value] : sides[row]->numbers) {
+      if (encodings_[column].scores[0].tails().rows() == 0) previews[column].push_back(value);
+    }
+  }
+  for (const auto& [column, values] : previews) {
+    std::vector<StandardScore>& scores = encodings_[column].scores;
+    for (std::size_t k = 0; k < scores.size(); ++k)
+      scores[k].tails().calibrate(values, k, scores.size());
+  }
+}
+
 void HashedSchema::observe(Side& side) {
   ++rows_;
   side.to_round = true;

@@ -89,6 +89,8 @@ class HashedSchema {
   Changes no_changes() const { return {columns_.checkpoint(), groups_, numbers_}; }
   void take_back(Changes& changes);
 
+  // Before a batch is observed: fits the rounding of new columns to it.
+  void calibrate(std::span<const Side* const> sides);
   // Learns the range of the side's numbers.
   void observe(Side& side);
   // Replaces the terms of the side's numbers by those of today's scores. After `observe` it first

@@ -209,8 +209,8 @@ void Columns::shape(Cells& cells, Index i, bool learning) const {
     return summarise_bag(cells, i);
   }
   cell.column = own;
-  if (!learning && own < 0 && named && named->rows >= kSeveralRows && length > 1)
-    warn("length", cells[cell.name]);
+  if (learning || own >= 0 || length == 1 || !named || named->rows < kSeveralRows) return;
+  if (waiting_.count(mix(cell.hash + length)) == 0) warn("length", cells[cell.name]);
 }
 
 }  // namespace lmcts::online

@@ -18,10 +18,13 @@ class Numbers {
  public:
   Numbers() = default;
 
-  // `width` features from `first` on. A vector that is longer is folded into them.
+  // `width` features from `first` on. A vector that is longer is folded into them. `preview` has
+  // the column's values in some rows of the batch, end to end.
   Numbers(const double* values, Index length, Index first, Index width, bool shifted,
-          Treatment treatment)
+          Treatment treatment, const std::vector<double>& preview)
       : length_(length), first_(first), shifted_(shifted), treatment_(treatment), parts_(width) {
+    for (Index k = 0; width == length && k < width; ++k)
+      parts_[k].tails.calibrate(preview, k, width);
     const auto start = [&](Part& part, double value) {
       part.fill = part.mean = treated(part, value, true);
     };

@@ -11,7 +11,12 @@
 //
 // A range that is narrower than one step cannot be seen in rounded values. As in Jayant's adaptive
 // quantiser, the step therefore shrinks when two different values in a row round alike.
+//
+// Where a column first comes in a batch, x is measured from an origin and in a unit that are means
+// over that batch. Its rounded values then follow any change of units or offset exactly.
 #pragma once
+
+#include <numeric>
 
 #include "online/archive.hpp"
 #include "online/features/cells.hpp"
@@ -39,18 +44,33 @@ class Quantiser {
     double value = 0, step = 0;
   };
 
-  Rounded round(double exact) const {
-    const double scale = std::max(scale_, 2 * std::fabs(exact - centre_));
-    const double step = power_of_two_in(std::min(std::fabs(exact), scale) / 128);
-    return {round_to(exact, step), step};
+  // So many rows of a batch are enough for `calibrate`, which needs so many distinct values.
+  static constexpr Index kCalibrationRows = 64, kFewestValues = 16;
+
+  // Before any value is observed. Few distinct values stay better apart without it, and so do those
+  // that crowd at the low end of a long tail.
+  void calibrate(std::vector<double> values) {
+    std::ranges::sort(values);
+    const Index count = std::unique(values.begin(), values.end()) - values.begin();
+    const Index trimmed = count / 8, half = count / 2 - trimmed;
+    if (count < kFewestValues) return;
+    const double *first = &values[trimmed], *middle = first + half;
+    if (4 * (*middle - *first) < middle[half - 1] - *middle) return;
+    const double low = std::accumulate(first, middle, 0.0) / half;
+    const double high = std::accumulate(middle, middle + half, 0.0) / half;
+    if (!(high - low > 1 / kHighestMagnitude)) return;
+    unit_ = high - low;
+    origin_ = low - 4 * unit_;  // Outside the usual range, since steps shrink toward the origin.
   }
 
+  Rounded round(double exact) const { return in_users_units(round_measured(measured(exact))); }
+
   Index rows() const { return rows_; }
-  const Rounded& last() const { return last_; }
+  Rounded last() const { return in_users_units(last_); }
 
   // Whether a value is not the last one observed, and yet rounds as that did.
   bool collides(double exact) const {
-    return is_new(exact) && round_to(exact, last_.step) == last_.value && last_.step > 0;
+    return is_new(exact) && round_to(measured(exact), last_.step) == last_.value && last_.step > 0;
   }
 
   // Four more bits for values near the last.
@@ -62,19 +82,21 @@ class Quantiser {
   // The step shrinks at once, and at most doubles with each new value.
   void follow(double exact, double low, double high) {
     if (!is_new(exact) || !(low < high)) return;
-    centre_ = low / 2 + high / 2;
-    scale_ = 2 * std::min(high - low, scale_);
+    centre_ = measured(low) / 2 + measured(high) / 2;
+    scale_ = 2 * std::min(measured(high) - measured(low), scale_);
   }
 
   double observe(double exact) {
-    last_ = round(exact);
-    last_fingerprint_ = fingerprint(exact, ++rows_);
-    return last_.value;
+    last_ = round_measured(measured(exact));
+    last_fingerprint_ = fingerprint(measured(exact), ++rows_);
+    return last().value;
   }
 
   void archive(Archive& archive) {
     archive.count("quantiser.rows", rows_);
     if (rows_ == 0) return;
+    archive.number("quantiser.origin", origin_);
+    archive.number("quantiser.unit", unit_, 0);
     archive.number("quantiser.centre", centre_);
     archive.number("quantiser.scale", scale_, 0);
     archive.number("quantiser.last", last_.value);
@@ -83,10 +105,23 @@ class Quantiser {
   }
 
  private:
+  // Dropping the last bits removes the differences that floating point makes between units.
+  double measured(double exact) const {
+    return unit_ > 0 ? round_to((exact - origin_) / unit_, 0x1p-20) : exact;
+  }
+  Rounded in_users_units(Rounded x) const {
+    return unit_ > 0 ? Rounded{origin_ + unit_ * x.value, unit_ * x.step} : x;
+  }
+  Rounded round_measured(double x) const {
+    const double scale = std::max(scale_, 2 * std::fabs(x - centre_));
+    const double step = power_of_two_in(std::min(std::fabs(x), scale) / 128);
+    return {round_to(x, step), step};
+  }
   bool is_new(double exact) const {
-    return rows_ == 0 || fingerprint(exact, rows_) != last_fingerprint_;
+    return rows_ == 0 || fingerprint(measured(exact), rows_) != last_fingerprint_;
   }
 
+  double origin_ = 0, unit_ = 0;  // No unit unless it was calibrated.
   double centre_ = 0, scale_ = 1e100;
   Index rows_ = 0;
   Rounded last_;

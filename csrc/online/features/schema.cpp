@@ -106,6 +106,22 @@ void Schema::encode(Source& source, double* rows, bool learning) {
   spare_cells_ = std::move(cells);
 }
 
+Schema::Previews Schema::preview(Source& source, const double* weights, Cells& cells) {
+  Previews previews;
+  const Index stride = std::max<Index>(1, source.rows() / Quantiser::kCalibrationRows);
+  for (Index row = 0; row < source.rows(); row += stride) {
+    if (weights && weights[row] == 0) continue;
+    read(source, row, cells, true);
+    for (const Cell& cell : cells.items) {
+      const bool known = cell.column >= 0 && values_[cell.column];
+      if (cell.is_category || known || cell.numbers.size > kWidestVector) continue;
+      std::vector<double>& values = previews[{cell.hash, cell.numbers.size}];
+      values.insert(values.end(), cells.numbers(cell), cells.numbers(cell) + cell.numbers.size);
+    }
+  }
+  return previews;
+}
+
 Schema::PendingUpdate Schema::prepare(Source& source, const double* weights, Index most_features) {
   PendingUpdate update;
   update.rows = source.rows();
@@ -115,6 +131,7 @@ Schema::PendingUpdate Schema::prepare(Source& source, const double* weights, Ind
     check_array(update.array_width, columns_.declared(), most_features);
   }
   Cells& cells = update.cells = std::move(spare_cells_);
+  if (update.rows >= Quantiser::kFewestValues) update.previews = preview(source, weights, cells);
   Schema* next = this;
   for (Index row = 0; row < update.rows; ++row) {
     next->read(source, row, cells, true);
@@ -124,7 +141,7 @@ Schema::PendingUpdate Schema::prepare(Source& source, const double* weights, Ind
     const bool grows = next->needs_growth(cells, most_features);
     if (!grows && update.rows == 1) break;
     if (!update.grown) next = (update.grown = std::make_unique<Schema>(*this)).get();
-    if (grows) next->grow(cells, most_features, update.merges);
+    if (grows) next->grow(update, most_features);
     next->tally(update);
   }
   return update;

@@ -41,6 +41,9 @@ class Schema {
   // Writes (rows, dim) features over zeros. What has not been learned from adds nothing.
   void encode(Source& source, double* rows, bool learning = false);
 
+  // By a column's hash and length: its numbers in some rows of a batch, if it has no features yet.
+  using Previews = std::map<std::pair<std::uint64_t, Index>, std::vector<double>>;
+
   // Learning takes two steps, so that a model can learn in between, and fail.
   struct PendingUpdate {
     Index rows = 0;
@@ -50,6 +53,7 @@ class Schema {
     double weight = 1;
     Index array_width = -1;
     Index routed = 0;
+    Previews previews;
 
     std::vector<Merge> merges;  // For the model to apply before it learns the rows.
   };
@@ -62,6 +66,7 @@ class Schema {
   void archive(Archive& archive);
 
  private:
+  Previews preview(Source& source, const double* weights, Cells& cells);
   void require_shape(const Source& source) const;
   void read(Source& source, Index row, Cells& cells, bool learning);
   void route(const Cells& cells);
@@ -71,7 +76,7 @@ class Schema {
   // growth.cpp
   class Growth;
   bool needs_growth(const Cells& cells, Index most_features);
-  void grow(Cells& cells, Index most_features, std::vector<Merge>& merges);
+  void grow(PendingUpdate& update, Index most_features);
 
   Columns columns_;
   Index max_categories_ = 1;

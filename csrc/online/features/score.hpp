@@ -15,6 +15,7 @@ class StandardScore {
   bool varies() const { return spread_ > 0; }
 
   const Tails& tails() const { return tails_; }
+  Tails& tails() { return tails_; }
 
   // While all values have been equal, any other is infinitely far out, unless by rounding.
   double spreads_out(double value) const {

@@ -33,6 +33,12 @@ void keep_outermost(std::array<double, 4>& outermost, Index count, double value,
 
 }  // namespace
 
+void Tails::calibrate(const std::vector<double>& values, std::size_t first, std::size_t stride) {
+  std::vector<double> own;
+  for (std::size_t at = first; at < values.size(); at += stride) own.push_back(values[at]);
+  quantiser_.calibrate(std::move(own));
+}
+
 // Where the step falls so far that the earlier values are mostly rounding error, they are dropped.
 double Tails::round_and_adapt(double exact) {
   const Quantiser::Rounded previous = quantiser_.last();

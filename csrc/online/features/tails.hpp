@@ -15,6 +15,9 @@ namespace lmcts::online {
 
 class Tails {
  public:
+  // Before any value is observed. Takes every `stride`th value, from the `first` on.
+  void calibrate(const std::vector<double>& values, std::size_t first, std::size_t stride);
+
   // A value as it is learned.
   double rounded(double exact) const { return quantiser_.round(exact).value; }
   // A value in a request, which is not stored. It is rounded only in a column of few distinct

@@ -44,6 +44,13 @@ void Model::learn(std::vector<Observation> rows, const Poll& poll) {
       std::swap(rows[i], rows[Index(posterior_.uniform() * (i + 1))]);
     }
   }
+  std::vector<const Side*> context_sides, item_sides;
+  for (Index i = 0; count > 1 && i < count; ++i) {
+    context_sides.push_back(&rows[i].source.context);
+    item_sides.push_back(&rows[i].source.item);
+  }
+  contexts.calibrate(context_sides);
+  items.calibrate(item_sides);
   for (Observation& row : rows) {
     contexts.observe(row.source.context);
     items.observe(row.source.item);
