@@ -233,7 +233,7 @@ def test_memory_stays_bounded_under_a_million_distinct_values():
 
 def test_at_its_limit_a_bandit_shares_the_spare_feature_and_goes_on_learning():
     bandit, numbers = Bandit(range(10_000), seed=0), dict.fromkeys(range(111), 1.0)
-    for category, reward in [("a", 0)] * 4 + [
+    for category, reward in [("a", 0)] * 5 + [
         ("b", 0),
         ("c", 0),
         ("d", 5),

@@ -71,7 +71,8 @@ STRAYS = {
     "set for a number": {"age": {1, 2}},
     "numbers for text": {"plan": 3, "age": True},
     "far numbers": {"age": 1e40, "emb": [-1e30] * 6, "at": 0},
-    "30 keys": {"viewed": {f"sku{k}": 1 for k in range(28)}},
+    "7 keys": {"viewed": {f"sku{k}": 1 for k in range(7)}},
+    "30 keys": {"viewed": {f"sku{k}": 1 for k in range(30)}},
     "300 keys": {"viewed": {f"sku{k}": 1 for k in range(300)}},
     "4,100 keys": {"viewed": {f"sku{k}": k for k in range(4100)}},
     "4,100 texts": {f"k{k}": "x" for k in range(4100)},
@@ -84,7 +85,7 @@ STRAYS = {
 
 
 def cost(agent):
-    """What a round's time follows: the features, or the weights that the last row has."""
+    """What a round's time follows: a ranker's columns, or a bandit's features."""
     return len(agent.agent._native.columns(False)) if agent.is_ranker else agent.agent._schema.dim
 
 
@@ -97,7 +98,7 @@ def test_one_stray_row_costs_the_later_ones_little(kind, stray, place):
     contexts[place] = STRAYS[stray]
     agent = Either(kind).teach(contexts, rewards)
     assert agent.error(*probes) < clean.error(*probes) + 0.1
-    assert cost(agent) <= cost(clean) + 45
+    assert cost(agent) <= cost(clean) + 20
 
 
 @pytest.mark.parametrize("batch", [False, True])
@@ -256,4 +257,4 @@ def test_a_few_random_rows_anywhere_cost_the_others_little(kind, seed):
     agent = Either(kind).teach(contexts[:250], rewards[:250]).reloaded()
     agent.teach(contexts[250:], rewards[250:])
     assert agent.error(*probes) < clean.error(*probes) + 0.15
-    assert cost(agent) <= cost(clean) + 45
+    assert cost(agent) <= cost(clean) + 20

@@ -28,6 +28,8 @@ class Categories {
   Index find(std::uint64_t hash) const { return index_.find(hash); }
   Index feature(Index place) const { return place < 0 ? spare : places_[place].feature; }
 
+  bool is_contender(std::uint64_t hash) const { return contenders_.count(hash) > 0; }
+
   void add(std::uint64_t hash, Index feature);
   // `row` counts the rows, so that a tag that is twice in one is not taken to be in two.
   void tally(std::string_view text, Index place, double weight, Index row);

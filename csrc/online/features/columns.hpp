@@ -70,9 +70,10 @@ class Columns {
   void admit(Cells& cells);
   void tally(const Cells& cells);
 
-  // The rule of admission: a model grows to `size` only for what has been in size/32 rows. So a
-  // stray row adds 32 features at most, while a table of d columns gives up its first d/32 rows.
-  bool earns(double rows, Index size) const { return admits_all || size <= 32 * rows; }
+  // The rule of admission: a model grows to `size` only for what has been in enough rows. The first
+  // row pays for 8 columns or features, and each further one for 32. So a stray row adds next to
+  // nothing, while a table of d columns gives up about its first d/32 rows.
+  bool earns(double rows, Index size) const { return admits_all || size <= 8 + 32 * (rows - 1); }
 
   // For a column that an encoder makes itself, and that is in no cell. `find` gives −1 for none.
   Index find(std::string_view name) const { return by_key_.find(hash_text(name)); }

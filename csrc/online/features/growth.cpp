@@ -10,6 +10,9 @@ constexpr Index kNarrowestFold = 16;
 // Past a column's first few categories, some room is left for the columns that have yet to come.
 constexpr Index kFewPlaces = 4, kMostKeptFree = 16;
 
+// So many of one row's tags get a place without having been seen before.
+constexpr Index kMostNewTags = 8;
+
 }  // namespace
 
 // The changes that one routed row calls for. Each method returns whether it has one to make.
@@ -109,6 +112,9 @@ class Schema::Growth {
     Categories& categories = schema_.encodings_[cell.column].categories;
     const std::uint64_t hash = hash_text(cells_[cell.text]);
     if (categories.find(hash) >= 0) return false;
+    if (std::exchange(tagged_column_, cell.column) != cell.column) new_tags_ = 0;
+    const bool unseen = cell.kind != Cell::kWord && !categories.is_contender(hash);
+    if (unseen && ++new_tags_ > kMostNewTags && !columns_.admits_all) return false;
     const Index placed = std::ssize(categories.places());
     const bool earned = columns_.earns(columns_[cell.column].rows + 1, schema_.dim_ + 1);
     const bool bounded = cell.kind == Cell::kClock || cell.kind == Cell::kWord;
@@ -139,7 +145,7 @@ class Schema::Growth {
   const Cells& cells_;
   const Index most_features_;
   PendingUpdate* const update_;
-  Index widest_ = 0;
+  Index widest_ = 0, tagged_column_ = -1, new_tags_ = 0;
 };
 
 bool Schema::needs_growth(const Cells& cells, Index most_features) {

@@ -45,17 +45,21 @@ Index teach(Schema& schema, Index first, Index count) {
 
 void rows_one_by_one_leave_the_schema_of_their_batch() {
   Schema batch({}, 4, Treatment::kWinsorised), single = batch;
-  // The batch starts after one row, or it would round on a grid of its own.
-  Index merges = 0;
+  Index merges = 0, in_batches = 0;
   for (Index t = 0; t < 900; ++t) merges += teach(single, t, 1);
-  check(merges >= 2 && teach(batch, 0, 1) + teach(batch, 1, 899) == merges,
-        "an outlier and a category are taken back");
+  // In a longer batch, a new column would be rounded on a grid of its own.
+  for (Index t = 0; t < 900; t += 15) in_batches += teach(batch, t, 15);
+  check(merges >= 2 && in_batches == merges, "an outlier and a category are taken back");
   check(Archive::save(batch) == Archive::save(single), "the same state");
 
   test::damaged_records_are_refused_or_safe(Archive::save(batch), 1500, [](Record record) {
     Schema damaged;
     Archive::restore(damaged, std::move(record));
-    teach(damaged, 900, 20);
+    try {
+      teach(damaged, 900, 20);
+    } catch (const Fault& fault) {
+      check(fault.kind == std::string_view("not an array"), "only a damaged array width refuses");
+    }
   });
 }
 
