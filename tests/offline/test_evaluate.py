@@ -153,16 +153,16 @@ def test_an_untaught_policy_is_uniform():
 
 
 def test_a_policy_sees_the_context_as_it_learned_it():
-    """The reader on its own would drop the identifier, and take "NA" as missing."""
+    """The reader on its own would drop the index, and take "NA" as missing."""
     names = {"free": "NA", "paid": "EU", "mail": "null", "none": "none", "push": "push"}
 
     def renamed(log):
         columns = {"plan": log.plan.map(names), "action": log.action.map(names)}
-        return log.assign(**columns).rename(columns={"age": "user_id"})
+        return log.assign(**columns).rename(columns={"age": "index"})
 
     lesson = make_log(300, 5)
     plain = taught(lesson, model=lmcts.baselines.LinUCB)
-    odd = taught(renamed(lesson), ["user_id", "plan"], model=lmcts.baselines.LinUCB)
+    odd = taught(renamed(lesson), ["index", "plan"], model=lmcts.baselines.LinUCB)
     log = renamed(LOG).rename(columns=str.upper).assign(extra=1.5)
     found = evaluate(log, **COLUMNS, policy=odd, draws=1)["dr"].value
     assert found == pytest.approx(evaluate(LOG, **COLUMNS, policy=plain, draws=1)["dr"].value)

@@ -215,7 +215,8 @@ def test_a_frames_own_types_decide_its_columns():
         month=pd.Period("2025-03"),
     )
     features = tables.context(tables.read(frame), [])
-    assert (features.categorical, list(features.left_out)) == (["band", "code"], ["wait", "month"])
+    assert (features.categorical, list(features.left_out)) == (["band", "code"], ["month"])
+    assert features.frame.wait[0].total_seconds() == 20
     assert list(features.frame.band) == ["(0, 30]", "(30, 60]", "(30, 60]"]
 
 
@@ -235,8 +236,8 @@ def test_nested_objects_become_columns_and_absent_keys_are_missing(path):
     path.write_text("\n".join(map(json.dumps, records)))
     features = tables.context(tables.read(path), [])
     expected = pd.DataFrame({"user.age": [30, np.nan, 7], "late": [np.nan, 1.5, np.nan]})
-    pd.testing.assert_frame_equal(features.frame, expected)
-    assert features.left_out == {"tags": "lists"}
+    pd.testing.assert_frame_equal(features.frame.drop(columns="tags"), expected)
+    assert list(features.frame.tags) == [["a"], [], None]
 
 
 def test_arff_takes_declared_numbers_as_categories_and_fills_sparse_rows(path):
