@@ -31,18 +31,22 @@ def ridge_posterior(X, rewards, weights, ridge):
     return np.linalg.solve(V, X.T @ (weights * rewards)), np.linalg.inv(V)
 
 
-def default_posterior(X, rewards, scales):
-    """Under the documented prior, given its scales: mean and covariance, the intercept last."""
+def default_posterior(X, rewards, variances):
+    """Under the documented prior, given its variances: mean and covariance, the intercept last."""
     two_valued = np.array([len(set(column)) == 2 for column in X.T])
-    precision = np.diag(
-        [*np.where(two_valued, np.ptp(X, axis=0), 2 * X.std(axis=0)) ** 2 / scales, 0]
-    )
-    A, centre = with_ones(X), with_ones(X).mean(axis=0)
-    V = A.T @ A + precision + 0.25 * np.outer(centre, centre)
-    mean = np.linalg.solve(V, A.T @ rewards + 0.25 * rewards.mean() * centre)
-    twice_loss = np.sum((A @ mean - rewards) ** 2) + mean @ precision @ mean
-    twice_loss += 0.25 * (centre @ mean - rewards.mean()) ** 2
-    return mean, np.linalg.inv(V) * (2 * rewards.var() + twice_loss) / (2 + len(X))
+    ranges = np.where(two_valued, np.ptp(X, axis=0), 2 * X.std(axis=0))
+    A, centre, noise = with_ones(X), with_ones(X).mean(axis=0), rewards.var()
+    for _ in range(
+        100
+    ):  # The prior is in units of the rewards' variance, and the loss in the noise's.
+        ratio = min(1, noise / rewards.var())
+        precision, level = np.diag([*(ratio * ranges**2 / variances), 0]), ratio / 2
+        V = A.T @ A + precision + level * np.outer(centre, centre)
+        mean = np.linalg.solve(V, A.T @ rewards + level * rewards.mean() * centre)
+        twice_loss = np.sum((A @ mean - rewards) ** 2) + mean @ precision @ mean
+        twice_loss += level * (centre @ mean - rewards.mean()) ** 2
+        noise = (2 * rewards.var() + twice_loss) / (2 + len(X))
+    return mean, np.linalg.inv(V) * noise
 
 
 def glm_loss(thetas, X, rewards, weights, family, ridge):

@@ -18,7 +18,8 @@ using namespace py::literals;
 
 // In multiplications, of learning a row or drawing for it.
 double work_per_row(const Posterior& posterior, double dim) {
-  return (dim * dim + 500) * (posterior.options().quadratic() ? 1 : 30);
+  return (dim * dim + 500) *
+         (posterior.options().quadratic() && !posterior.options().two_parts ? 1 : 30);
 }
 
 double work_of_drawing(const Posterior& posterior, Index count) {
@@ -215,17 +216,34 @@ Array<double> sample_means(ActionModel& model, py::handle contexts, py::handle s
 
 Array<double> beliefs(ActionModel& model, py::handle context, py::handle slots) {
   const Asking asking(context, slots);
-  Array<double> table({Index{4}, Index{asking.slots.size()}});
+  Array<double> table({Index{5}, Index{asking.slots.size()}});
   asking.answer(model, 1, [&, out = table.mutable_data()](auto& request, auto&) {
     model.beliefs(request, out);
   });
   return table;
 }
 
-Array<double> tallies(ActionModel& model) {
-  Array<double> table({Index{4}, model.posterior().heads()});
-  model.tallies(table.mutable_data());
+// (4, actions): each action's rows, and their discounted weight, mean reward and squares about it.
+Array<double> tallies(const Posterior& posterior) {
+  Array<double> table({Index{4}, posterior.heads()});
+  for (Index k = 0; k < posterior.heads(); ++k) {
+    const Target& target = posterior.head(k).target;
+    table.mutable_at(0, k) = target.rows();
+    table.mutable_at(1, k) = target.weight();
+    table.mutable_at(2, k) = target.rewards().mean + posterior.summary().reward_origin();
+    table.mutable_at(3, k) = target.rewards().squares;
+  }
   return table;
+}
+
+// As `intervals.Parts` names them, or None for a given family.
+py::object parts(const ActionModel& model) {
+  const std::optional<TwoParts>& parts = model.parts();
+  if (!parts) return py::none();
+  const Posterior* size = model.size_posterior();
+  return py::make_tuple(parts->has_chance(), parts->common_size(),
+                        size ? py::object(tallies(*size)) : py::none(), parts->lowest(),
+                        parts->highest());
 }
 
 Array<double> feature_moments(const ActionModel& model) {
@@ -244,19 +262,26 @@ Array<double> sample_rows(const ActionModel& model, Index count) {
   return Array<double>({std::ssize(contexts) / std::max<Index>(1, dim), dim}, contexts.data());
 }
 
-Options options(std::string_view family, double temperature, std::optional<double> ridge,
-                std::optional<double> noise_variance, bool intercept,
+Options options(std::string_view family, const std::variant<double, std::string>& temperature,
+                std::optional<double> ridge, std::optional<double> noise_variance, bool intercept,
                 const std::variant<double, std::string>& discount) {
   const double* given = std::get_if<double>(&discount);
-  return {family_named(family), temperature, ridge, noise_variance, intercept,
-          given ? *given : 1,   !given};
+  const double* fixed = std::get_if<double>(&temperature);
+  const bool two_parts = family == "auto";
+  return {two_parts ? Family::kGaussian : family_named(family),
+          fixed ? std::optional(*fixed) : std::nullopt,
+          ridge,
+          noise_variance,
+          intercept,
+          given ? *given : 1,
+          !given,
+          two_parts};
 }
 
 template <class Model>
 py::class_<Model> bind_model(py::module_& module, const char* name) {
   return py::class_<Model>(module, name, py::module_local())
-      .def_property_readonly("observations",
-                             [](Model& self) { return self.posterior().observations(); })
+      .def_property_readonly("observations", [](Model& self) { return self.observations(); })
       .def_property_readonly("dim", [](Model& self) { return self.posterior().dim(); })
       .def("reseed", &Model::reseed)
       .def("save", &save<Model>)
@@ -304,7 +329,8 @@ void bind_dense(py::module_& module) {
       .def("sample_means", &sample_means)
       .def("means", &action_means)
       .def("beliefs", &beliefs)
-      .def("tallies", &tallies)
+      .def("tallies", [](ActionModel& self) { return tallies(self.posterior()); })
+      .def("parts", &parts)
       .def("feature_moments", &feature_moments)
       .def("sample_rows", &sample_rows);
 }

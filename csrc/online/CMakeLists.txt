@@ -2,11 +2,11 @@
 set(sources
     algebra/products.cpp
     dense/action_model.cpp
+    dense/action_regression.cpp
     dense/arm_model.cpp
     dense/history.cpp
     dense/posterior.cpp
     dense/quadratic.cpp
-    dense/scales.cpp
     dense/summary.cpp
     dense/target.cpp
     forest/forest.cpp

@@ -58,6 +58,20 @@ class Archive {
     return restoring_ ? !fields<T>()[name].empty() : wanted;
   }
 
+  // Whether to archive the fields named "cache.…", which hold what could be worked out again. A
+  // record may lack them, and those of another version are dropped, so a change to what is cached
+  // needs only a new `version`, and no new format.
+  bool cache(Index version) {
+    std::vector<double>& stored = record_.doubles["cache.version"];
+    if (!restoring_) stored = {static_cast<double>(version)};
+    used_["cache.version"] = 1;
+    if (stored.size() == 1 && stored[0] == version) return true;
+    const auto is_cached = [](const auto& field) { return field.first.starts_with("cache."); };
+    std::erase_if(record_.doubles, is_cached);
+    std::erase_if(record_.floats, is_cached);
+    return false;
+  }
+
   // Before restoring allocates for `count` values: they must be in the record.
   template <class T = double>
   void expect(const std::string& name, Index count) {

@@ -220,7 +220,7 @@ def test_models_without_a_closed_form_go_on_learning_when_a_place_changes_hands(
 
 
 def test_memory_stays_bounded_under_a_million_distinct_values():
-    bandit, sizes = Bandit(["a"], features="linear", seed=0), []
+    bandit, sizes = Bandit(["a"], "gaussian", features="linear", seed=0), []
     for first in range(0, 1_000_000, 100_000):
         ids = [
             "often" if i % 100 == 0 and first else f"u{i}" for i in range(first, first + 100_000)

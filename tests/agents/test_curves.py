@@ -85,7 +85,7 @@ def test_what_was_learned_follows_its_action_as_others_come_and_go():
 
 def test_units_do_not_matter():
     X, played, rewards = checkerboard()
-    plain, other = Bandit(range(2), seed=0), Bandit(range(2), seed=0)
+    plain, other = (Bandit(range(2), "gaussian", seed=0) for _ in range(2))
     plain.update(X, played, rewards)
     other.update(X * [1e-4, 1e4] + [0, 1e9], played, 1000 * rewards - 7)
     found = [prediction[0] for prediction in other.predict(CORNERS * [1e-4, 1e4] + [0, 1e9])]
@@ -99,7 +99,7 @@ def test_a_copy_makes_the_same_choices_once_the_curves_count(family):
     bandit = Bandit(range(7), family, seed=0)
     situations.play(bandit, traffic)
     twin = pickle.loads(pickle.dumps(bandit))
-    assert bandit._learner.state()["model"]["blend.trust"] > 0
+    assert bandit._learner.state()["model"]["stacking.trust"] > 0
     np.testing.assert_array_equal(situations.play(twin, traffic), situations.play(bandit, traffic))
 
 

@@ -22,7 +22,7 @@ def assert_agree(chosen, decisions, slack=0.0):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_bandits_probabilities_match_how_often_choose_plays(family, rows, discount):
     rng = np.random.default_rng(rows)
-    bandit = Bandit(range(3), family, discount=discount, seed=0)
+    bandit = Bandit(range(3), family, temperature=0.4, discount=discount, seed=0)
     for row, x in enumerate(rng.normal(size=(rows, 3))):
         bandit.update(x, row % 3, rewards_for(family, x[0] - 1, rng))
     context = np.array([0.5, -1, 1])
@@ -31,6 +31,21 @@ def test_a_bandits_probabilities_match_how_often_choose_plays(family, rows, disc
     slack = 0.025 * (family != "gaussian")
     assert_agree([bandit.choose(context) for _ in range(ROUNDS)], decisions, slack)
     assert_agree(bandit.choose(np.tile(context, (ROUNDS, 1))), decisions, slack)
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "auto"])
+def test_they_match_at_the_automatic_temperature_with_forced_plays(family):
+    rng, played = np.random.default_rng(0), np.repeat([0, 1, 2], [300, 12, 4])
+    X, rewards = rng.normal(size=(316, 2)), np.resize([0, 1, 0, 0.5], 316)
+    bandit, context = Bandit(range(3), family, seed=0), np.array([0.5, -1])
+    bandit.update(X, played, rewards)
+    decisions = [list(bandit.decide(context, floor=0).probabilities.values()) for _ in range(200)]
+    assert_agree([bandit.choose(context) for _ in range(ROUNDS)], decisions, 0.025)
+    if family != "auto":
+        agent = LMCTS(3, family, seed=0)
+        agent.update(np.eye(3)[played], rewards)
+        decisions = [agent.decide(np.eye(3), floor=0).probabilities for _ in range(200)]
+        assert_agree(agent.choose(np.tile(np.eye(3), (ROUNDS, 1, 1))), decisions, 0.025)
 
 
 def test_an_unlikely_action_keeps_its_chance_beside_hopeless_ones():
@@ -59,7 +74,7 @@ def test_they_match_where_the_curves_count(family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_agents_probabilities_match_how_often_choose_plays(family, dim, rows, options):
     rng = np.random.default_rng(rows)
-    agent = LMCTS(dim, family, seed=0, **options)
+    agent = LMCTS(dim, family, temperature=0.4, seed=0, **options)
     for x in rng.normal(size=(rows, dim)):
         agent.update(x, rewards_for(family, x[0] - 0.5, rng))
     arms = rng.normal(size=(6, dim))

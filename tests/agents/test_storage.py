@@ -143,7 +143,7 @@ def test_arrays_that_do_not_fit_together_are_refused(saved):
     with zipfile.ZipFile(saved) as archive:
         names = json.loads(archive.read("lmcts.json"))["state"]["model"]
     assert len(names) > 30
-    for name in names:
+    for name in set(names) - {"cache.version"}:  # Without that, the cache is dropped.
         broken = rewritten(saved, lambda m, n=name: m["state"]["model"].pop(n))
         with pytest.raises(ValueError, match="cannot be restored"):
             lmcts.load(broken)

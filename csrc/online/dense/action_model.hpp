@@ -1,27 +1,25 @@
-// The model behind `Bandit`: a linear posterior for each action, and perhaps curves on top.
+// The model behind `Bandit`: a regression for each action, or for family="auto" up to two, and the
+// policy that chooses by them.
 #pragma once
 
-#include "online/dense/exploration.hpp"
-#include "online/forest/forest.hpp"
+#include "online/dense/action_regression.hpp"
 #include "online/policy/policy.hpp"
+#include "online/rewards/two_parts.hpp"
 
 namespace lmcts::online::dense {
 
-// Encoded contexts, (rows, dim), and the actions on offer in each.
-struct Request {
-  const double* contexts;
-  Index rows;
-  std::span<const Index> slots;
-  const double* bonus = nullptr;  // (rows, slots), or null for none.
-};
-
 // Arguments are trusted, as for `Posterior`. Results count actions by their place in `slots`.
-class ActionModel final : forest::BaseModel {
+class ActionModel {
  public:
   ActionModel(const Options& options, bool curves, std::uint64_t seed);
 
-  const Posterior& posterior() const { return posterior_; }
-  bool has_curves() const { return forest_.has_value(); }
+  // With two parts this is the chance's, or the size's while no reward has been zero.
+  const Posterior& posterior() const { return main_.posterior(); }
+  // The size's, where there are both.
+  const Posterior* size_posterior() const { return size_ ? &size_->posterior() : nullptr; }
+  const std::optional<TwoParts>& parts() const { return parts_; }
+  Index observations() const { return posterior().observations() + unsampled_rows_; }
+  bool has_curves() const { return main_.forest().has_value(); }
   void reseed(std::uint64_t seed) { stream_ = Stream(seed); }
 
   void widen(Index dim);
@@ -48,13 +46,8 @@ class ActionModel final : forest::BaseModel {
 
   // The members below are for explanations, and change no later choice.
 
-  // (4, slots) for one context, at a temperature of 1: each linear predictor and its standard
-  // deviation, then the curves' change to the mean reward and its standard deviation.
+  // (5, slots) for one context: the scores' mean, sd, shift, shift_sd and factor.
   void beliefs(const Request& request, double* out);
-
-  // (4, actions): each action's rows, and their discounted weight, mean reward and squares about
-  // it.
-  void tallies(double* out);
 
   // Up to `count` contexts from the curves' sample, one after another. None if the curves say
   // nothing.
@@ -63,36 +56,27 @@ class ActionModel final : forest::BaseModel {
   void archive(Archive& archive);
 
  private:
-  using Purpose = forest::Forest::Purpose;
+  using Purpose = ActionRegression::Purpose;
 
-  forest::Units units() const override;
-  double noise_deviation() const override;
-  double mean(const float* row, const forest::Sample::Entry& entry) override;
-  double left_out_mean(const float* row, const forest::Sample::Entry& entry) override;
+  ActionRegression blank_part(Family family) const;
+  ActionRegression started_part(Family family, double reward, const Poll& poll);
+  void add_to_backlog(const Batch& batch);
+  void learn_parts(const Batch& batch, const Poll& poll);
+  void prepare(const Poll& poll);
+  Scores& finished_scores(const Request& request, Index i, Purpose purpose);
 
-  bool forget_on_change(const Batch& batch, Index row, const Quadratic::Forecast& forecast);
-  void to_rows(const double* context, double* row, double* scaled) const;
-  void start_scores(const Request& request, double temperature);
-  void finish_scores(const Request& request, Index i, const double* row, Purpose purpose);
-  void draw_by_chain(const Request& request, bool only_winner);
-  template <class Visit>
-  void each_context(const Request& request, Purpose purpose, Index votes, const Poll& poll,
-                    Visit visit);
-
-  Posterior posterior_;
-  std::optional<forest::Forest> forest_;
+  ActionRegression main_;
+  std::optional<ActionRegression> size_;
+  std::optional<TwoParts> parts_;
+  // Until both parts run, a sample of the recent non-zero rows, from which the other can start.
+  std::optional<forest::Sample> backlog_;
+  Index unsampled_rows_ = 0;  // Those that `main_` was not given when it started.
   Stream stream_;
 
   // Working space.
-  Scores scores_;
   Policy policy_;
-  Vector row_, scaled_, ceilings_;
-  Rows whitened_;
-  // An action's predictor in one context: its value at the mode, and the normal law of its draws.
-  struct Predictor {
-    double at_mode, skew, sd;
-  };
-  std::vector<Predictor> predictors_;
+  Vector row_, features_, rewards_, weights_;
+  std::vector<Index> slots_;
 };
 
 }  // namespace lmcts::online::dense

@@ -8,6 +8,8 @@ namespace {
 // Draws for the chain to adjust to another temperature.
 constexpr Index kWarmUpDraws = 4;
 
+constexpr Index kArmsWhitened = 3;
+
 }  // namespace
 
 ArmModel::ArmModel(const Options& options, Index dim, std::uint64_t seed)
@@ -32,11 +34,10 @@ void ArmModel::draw_theta(double deviation) {
 
 // Makes the scores' means each arm's predictor under `theta_`, less a constant where no bonus needs
 // the mean rewards.
-void ArmModel::score(const Arms& arms) {
+void ArmModel::score(const Arms& arms, double temperature) {
   const Summary& summary = posterior_.summary();
-  const Exploration exploration(posterior_);
-  scores_.reset(posterior_.options().family, posterior_.options().temperature);
-  summary.scale_by_offer(arms.features, arms.count, exploration.unvaried_reach(), theta_.data());
+  const bool owed = posterior_.start_scores(scores_, temperature);
+  summary.scale_by_offer(arms.features, arms.count, reach(), theta_.data());
   scores_.mean.resize(padded(arms.count));
   score_arms(arms.features, arms.count, summary.dim(), theta_.data() + 1, scores_.mean.data());
   scores_.mean.resize(arms.count);
@@ -46,33 +47,51 @@ void ArmModel::score(const Arms& arms) {
     for (double& mean : scores_.mean) mean += constant;
   }
   scores_.add_bonus(arms.bonus);
-  if (!exploration.owes_plays()) return;
-  scores_.rows = summary.rows();
+  if (!owed) return;
   scores_.plays = [this, features = arms.features](Index arm) {
     const Summary& summary = posterior_.summary();
-    return plays_behind(features + arm * summary.dim()) * summary.rows() / summary.weight();
+    return summary.rows() / summary.weight() / leverage(features + arm * summary.dim());
   };
 }
 
-// As many plays of this arm alone would leave its predictor as uncertain as it is.
-double ArmModel::plays_behind(const double* arm) {
+// One over the number of plays of this arm alone that would leave it as uncertain as it is.
+double ArmModel::leverage(const double* arm) {
   const Quadratic& quadratic = posterior_.head(0).target.quadratic();
   row_.resize(posterior_.summary().stride());
   whitened_.resize(row_.size());
   posterior_.summary().to_row(arm, row_.data());
   posterior_.summary().scale_by_offer(arm, 1, 1, row_.data());
   quadratic.preconditioner().whiten(row_.data(), whitened_.data());
-  const double variance = dot(whitened_, whitened_) / quadratic.fade();
-  if (posterior_.options().quadratic()) return 1 / variance;
+  const double variance = dot(whitened_, whitened_) / quadratic.decay();
+  if (posterior_.options().quadratic()) return variance;
   const double predictor = quadratic.predictor(row_.data(), whitened_.data());
-  return 1 / (variance * Expansion::at(posterior_.options().family, predictor).curvature);
+  return variance * Expansion::at(posterior_.options().family, predictor).curvature;
+}
+
+// A feature that has never varied, such as an unplayed one-hot arm's, may have an effect twice
+// as large as the others have.
+double ArmModel::reach() const {
+  return std::max(1.0, 2 * posterior_.typical_effect(posterior_.head(0)));
+}
+
+// Whitening an arm costs dim², so a few evenly spaced ones stand for all.
+double ArmModel::temperature(const Arms& arms) {
+  if (const auto given = posterior_.options().temperature) return *given;
+  const Index sampled = std::min<Index>(arms.count, kArmsWhitened),
+              first = posterior_.observations();
+  double leverages = 0;
+  for (Index i = 0; i < sampled; ++i) {
+    const Index arm = (first + i * arms.count / sampled) % arms.count;
+    leverages += leverage(arms.features + arm * posterior_.dim());
+  }
+  return posterior_.temperature(leverages / sampled);
 }
 
 void ArmModel::rank(const Arms& arms, Index k, Index* out) {
   posterior_.prepare();
-  const double temperature = posterior_.options().temperature;
-  draw_theta(Exploration(posterior_).deviation(posterior_.head(0).target, temperature));
-  score(arms);
+  const double temperature = this->temperature(arms);
+  draw_theta(posterior_.deviation(posterior_.head(0).target, temperature));
+  score(arms, temperature);
   policy_.rank(scores_, k, stream_, out);
 }
 
@@ -85,8 +104,7 @@ void ArmModel::draw_deviations(const Arms& arms, double deviation, Rows& out) {
   std::copy_n(stream_.normals(stride, half), stride * half, changes_[0]);
   posterior_.head(0).target.quadratic().to_changes(changes_);
   row_.assign(stride, deviation);
-  summary.scale_by_offer(arms.features, arms.count, Exploration(posterior_).unvaried_reach(),
-                         row_.data());
+  summary.scale_by_offer(arms.features, arms.count, reach(), row_.data());
   for (Index j = 0; j < stride; ++j) {
     for (Index draw = 0; draw < half; ++draw) changes_[j][draw] *= row_[j];
   }
@@ -107,13 +125,13 @@ Index ArmModel::decide(const Arms& arms, Index draws, double floor, double* prob
                        const Poll& poll) {
   posterior_.prepare();
   Head& head = posterior_.head(0);
-  const double deviation =
-      Exploration(posterior_).deviation(head.target, posterior_.options().temperature);
+  const double temperature = this->temperature(arms);
+  const double deviation = posterior_.deviation(head.target, temperature);
   point_ = head.target.quadratic().mode();
   add(deviation, head.chain.mean(head.target, deviation, ceil_div(draws, kVotesPerDraw), stream_),
       point_);
   head.target.quadratic().to_theta(point_, theta_);
-  score(arms);
+  score(arms, temperature);
   scores_.draw_shared = [&](Index, Rows& out) { draw_deviations(arms, deviation, out); };
   Index chosen = 0;
   policy_.decide(scores_, 1, draws, floor, stream_, poll, &chosen, probabilities);
@@ -132,13 +150,13 @@ void ArmModel::means(const Arms& arms, double* out) {
 
 void ArmModel::sample(Index count, double temperature, double* out, const Poll& poll) {
   posterior_.prepare();
-  const double fade = posterior_.head(0).target.quadratic().fade();
+  const double decay = posterior_.head(0).target.quadratic().decay();
   const Index width = posterior_.dim() + posterior_.options().intercept;
   // The chain's running mean must stay that of the temperature at which it explores.
   const Chain exploring = posterior_.head(0).chain;
   for (Index i = -kWarmUpDraws; i < count; ++i) {
     if (i % 16 == 15) poll();
-    draw_theta(std::sqrt(temperature * posterior_.noise_variance() / fade));
+    draw_theta(std::sqrt(temperature * posterior_.noise_variance() / decay));
     if (i >= 0) posterior_.summary().to_user_units(theta_, out + i * width);
   }
   posterior_.head(0).chain = exploring;

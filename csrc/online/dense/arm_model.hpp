@@ -1,7 +1,7 @@
 // The model behind `LMCTS`: one posterior, which scores arms by their own features.
 #pragma once
 
-#include "online/dense/exploration.hpp"
+#include "online/dense/posterior.hpp"
 #include "online/policy/policy.hpp"
 
 namespace lmcts::online::dense {
@@ -19,6 +19,7 @@ class ArmModel {
   ArmModel(const Options& options, Index dim, std::uint64_t seed);
 
   const Posterior& posterior() const { return posterior_; }
+  Index observations() const { return posterior_.observations(); }
   void reseed(std::uint64_t seed) { stream_ = Stream(seed); }
 
   // If `poll` throws, part of the batch has been learned.
@@ -41,8 +42,10 @@ class ArmModel {
 
  private:
   void draw_theta(double deviation);
-  void score(const Arms& arms);
-  double plays_behind(const double* arm);
+  double reach() const;
+  double temperature(const Arms& arms);
+  void score(const Arms& arms, double temperature);
+  double leverage(const double* arm);
   void draw_deviations(const Arms& arms, double deviation, Rows& out);
 
   Posterior posterior_;

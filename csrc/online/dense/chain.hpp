@@ -36,10 +36,10 @@ class Chain {
 
   void archive(Archive& archive, Index width) {
     for (Vector* vector : {&offset_, &last_noise_, &mean_}) vector->resize(padded(width));
-    archive.array("chain.offset", offset_, width, kBlock);
-    archive.array("chain.last_noise", last_noise_, width, kBlock);
-    archive.array("chain.mean", mean_, width, kBlock);
-    archive.count("chain.draws_averaged", draws_averaged_, kMostAveraged);
+    archive.array("cache.chain.offset", offset_, width, kBlock);
+    archive.array("cache.chain.last_noise", last_noise_, width, kBlock);
+    archive.array("cache.chain.mean", mean_, width, kBlock);
+    archive.count("cache.chain.draws_averaged", draws_averaged_, kMostAveraged);
   }
 
   // Padding is not saved, so it must not carry over into features that take its place.

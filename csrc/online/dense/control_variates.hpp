@@ -22,7 +22,7 @@ class ControlVariates {
     const Index minibatches = std::min(kMostMinibatches, history.size());
     const Index count = minibatches * kMinibatch, stride = ssize(quadratic.base());
     const std::vector<Index> drawn = history.importance().sample(count, phase);
-    const double total = history.importance().total() / (kMinibatch * quadratic.fade());
+    const double total = history.importance().total() / (kMinibatch * quadratic.decay());
     Rows rows(stride, count);
     for (Vector* column : {&at_base_, &weight_, &intercept_, &slope_}) column->resize(count);
     for (Index k = 0; k < count; ++k) {
@@ -58,12 +58,12 @@ class ControlVariates {
   }
 
   void archive(Archive& archive, Index width) {
-    rows_.archive(archive, "remainders.rows", width);
-    Archive::require(rows_.size() % kMinibatch == 0, "remainders.rows");
-    archive.array("remainders.at_base", at_base_, rows_.size());
-    archive.array("remainders.weight", weight_, rows_.size());
-    archive.array("remainders.intercept", intercept_, rows_.size());
-    archive.array("remainders.slope", slope_, rows_.size());
+    rows_.archive(archive, "cache.pool.rows", width);
+    Archive::require(rows_.size() % kMinibatch == 0, "cache.pool.rows");
+    archive.array("cache.pool.at_base", at_base_, rows_.size());
+    archive.array("cache.pool.weight", weight_, rows_.size());
+    archive.array("cache.pool.intercept", intercept_, rows_.size());
+    archive.array("cache.pool.slope", slope_, rows_.size());
   }
 
  private:

@@ -14,7 +14,7 @@ constexpr double kHighestImportance = 30;
 // A survivor of more leverage than this would overcorrect its own direction.
 constexpr double kSurvivorLeverage = 0.5;
 
-constexpr double kLowestFade = 1e-30;
+constexpr double kLowestDecay = 1e-30;
 
 }  // namespace
 
@@ -29,31 +29,31 @@ void History::merge(const Merge& merge) {
 }
 
 void History::discount(double factor) {
-  fade_ *= factor;
-  if (fade_ >= kLowestFade) return;
-  for (Entry& entry : entries_) entry.weight *= fade_;
-  fade_ = 1;
+  decay_ *= factor;
+  if (decay_ >= kLowestDecay) return;
+  for (Entry& entry : entries_) entry.weight *= decay_;
+  decay_ = 1;
 }
 
-// Of the two lightest among eight rows, one survives with a chance in proportion to its heft. A
+// Of the two lightest among eight rows, one survives with a chance in proportion to its mass. A
 // row with unusual features has a large variance, and counts as heavier.
 void History::thin() {
-  const auto heft = [this](Index i) {
+  const auto mass = [this](Index i) {
     return entries_[i].weight * (entries_[i].variance + typical_variance_);
   };
   const Words random = philox(0, thinned_++, 0, 0);
   const Index spacing = 1 + random.word[1] % (size() / 8);
   std::array<Index, 8> candidates;
   for (Index k = 0; k < 8; ++k) candidates[k] = (random.word[0] + k * spacing) % size();
-  std::ranges::partial_sort(candidates, candidates.begin() + 2, {}, heft);
+  std::ranges::partial_sort(candidates, candidates.begin() + 2, {}, mass);
   Index gone = candidates[0], kept = candidates[1];
-  const double both = heft(gone) + heft(kept);
-  if (random.word[2] * 0x1p-32 * both < heft(gone)) std::swap(gone, kept);
+  const double both = mass(gone) + mass(kept);
+  if (random.word[2] * 0x1p-32 * both < mass(gone)) std::swap(gone, kept);
 
   Entry& survivor = entries_[kept];
   const double curvature = survivor.expansion.curvature;
   const double leverage = weight(kept) * curvature * survivor.variance;
-  const double growth = std::fmin(both / heft(kept), kSurvivorLeverage / leverage);
+  const double growth = std::fmin(both / mass(kept), kSurvivorLeverage / leverage);
   if (growth > 1 && std::isfinite(growth)) {
     survivor.weight *= growth;
     survivor.lowest_curvature = curvature - (curvature - survivor.lowest_curvature) / growth;
@@ -72,7 +72,7 @@ void History::thin() {
 void History::add(const Vector& row, const Expansion& expansion, double weight, double variance) {
   if (size() >= capacity_) thin();
   rows_.append(row.data());
-  entries_.push_back({expansion, weight / fade_});
+  entries_.push_back({expansion, weight / decay_});
   weigh(size() - 1, expansion.point, variance);
 }
 
@@ -106,7 +106,7 @@ void History::archive(Archive& archive, Index width) {
   archive.each("history.weight", entries_, &Entry::weight, 0);
   archive.each("history.variance", entries_, &Entry::variance, 0);
   importance_.archive(archive, size());
-  archive.number("history.fade", fade_, kLowestFade);
+  archive.number("history.decay", decay_, kLowestDecay);
   archive.number("history.typical_variance", typical_variance_);
   archive.count("history.thinned", thinned_);
 }

@@ -20,7 +20,7 @@ class History {
   const double* row(Index i) const { return rows_[i]; }
   const Expansion& expansion(Index i) const { return entries_[i].expansion; }
   const Importance& importance() const { return importance_; }
-  double weight(Index i) const { return fade_ * entries_[i].weight; }
+  double weight(Index i) const { return decay_ * entries_[i].weight; }
 
   void reshape(Index stride, Index capacity);
   void merge(const Merge& merge);
@@ -52,7 +52,7 @@ class History {
   Rows rows_;
   std::vector<Entry> entries_;
   Importance importance_;
-  double fade_ = 1;  // Entries' weights are divided by it, in place of discounting each.
+  double decay_ = 1;  // Entries' weights are divided by it, in place of discounting each.
   double typical_variance_ = 0;
   Index thinned_ = 0;
 };

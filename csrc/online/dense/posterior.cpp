@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "online/policy/temperature.hpp"
+#include "online/prior/variances.hpp"
 #include "online/rewards/noise.hpp"
 
 namespace lmcts::online::dense {
@@ -17,8 +19,14 @@ constexpr Index kBytesBesideRow = 80;  // Its entry and its importance.
 constexpr double kWorkPerRow = 4e6, kRenewalsPerRow = 1.0 / 24;
 
 constexpr Index kLongBatch = 8;
-constexpr int kMostScaleFits = 16;
-constexpr double kSettledScales = 1.1;
+constexpr int kMostPriorFits = 16;
+constexpr double kSettledPrior = 1.1;
+
+// Prior variances in units of S², before any evidence: of the intercept, of one effect, and of all
+// a head's effects together. Of a head's effects, so many are expected to stand out.
+constexpr double kInterceptVariance = 2, kEffectVariance = 1, kTotalVariance = 16, kStandouts = 0.5;
+
+constexpr Index kCacheVersion = 1;
 
 // After a change, the earlier rows keep this share of the weight of the rows that showed it.
 constexpr double kKeptAfterChange = 0.125;
@@ -46,6 +54,8 @@ void Posterior::each_head(Visit visit) {
 Head Posterior::blank_head() const {
   Head head{Target(options_)};
   head.target.reshape(summary_.stride(), rows_kept());
+  head.effect_variance = expected_variance();
+  head.standouts.resize(dim());
   return head;
 }
 
@@ -70,14 +80,15 @@ void Posterior::widen(Index dim) {
   const Index width = this->dim() + 1;
   each_head([&](Head& head) { head.chain.clear_padding(width); });
   summary_.widen(dim);
-  scales_.widen(dim);
+  each_head([&](Head& head) { head.standouts.resize(dim); });
+  if (blank_ && observations_ == 0) blank_->effect_variance = expected_variance();
   reshape_heads();
   renew_prior(options_.ridge.has_value());
 }
 
 void Posterior::merge(const Merge& merge) {
   summary_.merge(merge);
-  scales_.reset(merge.from);
+  each_head([&](Head& head) { head.standouts[merge.from] = 0; });
   each_head([&](Head& head) { head.target.merge(merge.after_intercept()); });
   renew_prior(true);
 }
@@ -102,16 +113,40 @@ void Posterior::drop_head(Index slot) {
 }
 
 void Posterior::renew_prior(bool at_once) {
-  prior_ = summary_.prior(scales_.of_features());
   each_head([&](Head& head) { head.target.prior_changed(at_once); });
   heads_to_renew_ = heads();
   prepared_ = false;
 }
 
-void Posterior::give_scale(Index feature) {
-  const double precision = summary_.precision_of(feature, scales_.of_features()[feature]);
-  prior_.diagonal[feature + 1] = precision;
-  each_head([&](Head& head) { head.target.rescale(feature + 1, precision); });
+// Before any evidence. Many features share what few would have each.
+double Posterior::expected_variance() const {
+  return std::min(kEffectVariance, kTotalVariance / std::max<Index>(1, dim()));
+}
+
+// S² in units of the head's noise variance, which are those of its loss.
+double Posterior::spread_over_noise(const Head& head) const {
+  if (!options_.quadratic()) return 1;
+  return std::fmax(1, std::fmin(summary_.reward_variance() / noise_variance(head.target), 1e12));
+}
+
+double Posterior::precision(const Head& head, Index feature) const {
+  if (options_.ridge) return *options_.ridge;
+  if (!summary_.varied(feature)) return 1;
+  const double variance = head.effect_variance + head.standouts[feature];
+  return summary_.squared_range(feature) / (variance * spread_over_noise(head));
+}
+
+double Posterior::typical_effect(const Head& head) const {
+  return std::sqrt(head.effect_variance * spread_over_noise(head));
+}
+
+Setting Posterior::setting(const Head& head, const Poll& poll) const {
+  const auto new_prior = [this, &head] {
+    PriorLoss prior = summary_.intercept_prior(kInterceptVariance * spread_over_noise(head));
+    for (Index j = 0; j < dim(); ++j) prior.diagonal[j + 1] = precision(head, j);
+    return prior;
+  };
+  return {new_prior, std::sqrt(noise_variance_), poll};
 }
 
 void Posterior::discount(double factor) {
@@ -130,16 +165,18 @@ Quadratic::Forecast Posterior::learn(const Batch& batch, Index row, const Poll& 
   if (weight == 0) return {};
   const double* features = batch.features + row * dim();
   const bool due = summary_.observe(features, reward, weight);
-  for (const Index j : summary_.newly_varied()) give_scale(j);
+  for (const Index j : summary_.newly_varied()) {
+    each_head([&](Head& head) { head.target.rescale(j + 1, precision(head, j)); });
+  }
   if (due) {
     // A given prior is restated once, when the first row sets the origin. Within a batch, heads
     // that renew anyway take the latest prior, and `prepare` sends it to the rest.
-    if (options_.ridge) {
-      renew_prior(true);
-    } else if (batch.rows > 1) {
-      prior_ = summary_.prior(scales_.of_features());
-    }
+    if (options_.ridge || batch.rows > 1) renew_prior(options_.ridge.has_value());
     prior_due_ = !options_.ridge;
+  }
+  if (summary_.centring_due()) {
+    const double shift = summary_.centre_rewards();
+    if (shift != 0) each_head([&](Head& head) { head.target.move_origin(shift); });
   }
   std::optional<Head>& head = heads_[batch.head(row)];
   if (!head) {
@@ -147,8 +184,8 @@ Quadratic::Forecast Posterior::learn(const Batch& batch, Index row, const Poll& 
     head = last ? std::exchange(blank_, std::nullopt) : blank_;
   }
   summary_.to_row(features, row_.data());
-  const auto forecast = head->target.learn(row_, reward - summary_.reward_origin(), weight,
-                                           {prior_, std::sqrt(noise_variance_), poll});
+  const auto forecast =
+      head->target.learn(row_, reward - summary_.reward_origin(), weight, setting(*head, poll));
   head->chain.target_moved();
   return forecast;
 }
@@ -198,37 +235,35 @@ void Posterior::prepare(const Poll& poll) {
   if (settle && !options_.ridge) renew_prior(true);
   prepare_heads(budget, poll);
   if (settle && !options_.ridge) {
-    for (int fit = 0; fit < kMostScaleFits; ++fit) {
-      const double moved = fit_scales();
-      if (moved == 1) break;
+    for (int fit = 0; fit < kMostPriorFits; ++fit) {
+      const double moved = fit_prior();
       renew_prior(true);
       prepare_heads(budget, poll);
-      if (moved < kSettledScales) break;
+      if (moved < kSettledPrior) break;
     }
   } else if (prior_due_) {
-    fit_scales();
+    fit_prior();
     renew_prior(false);
   }
   prior_due_ = false;
   spread_prior(budget, poll);
   estimate_noise();
-
-  double effects = 0;
-  for (Index slot = 0; summary_.has_unvaried() && slot < heads(); ++slot) {
-    effects += summary_.mean_square_effect(head(slot).target.quadratic().base());
-  }
-  typical_effect_ = effects > 0 ? std::sqrt(effects / heads()) : 0;
+  freedom_ = 0;
+  noisy_ = false;
+  each_head([&](Head& head) {
+    freedom_ += head.target.quadratic().degrees_of_freedom();
+    noisy_ |= head.target.rewards().squares > 0;
+  });
   unprepared_rows_ = 0;
   prepared_squares_ = squares;
   prepared_ = true;
 }
 
 void Posterior::prepare_heads(double& budget, const Poll& poll) {
-  const Setting setting{prior_, std::sqrt(noise_variance_), poll};
   each_head([&](Head& head) {
     if (head.target.prepared()) return;
     if (head.target.quadratic().stale()) poll();
-    head.target.prepare(setting, budget);
+    head.target.prepare(setting(head, poll), budget);
   });
 }
 
@@ -245,36 +280,94 @@ void Posterior::estimate_noise() {
 
 // Heads take a new prior in turn, so that no one update pays for them all.
 void Posterior::spread_prior(double& budget, const Poll& poll) {
-  const Setting setting{prior_, std::sqrt(noise_variance_), poll};
   for (; heads_to_renew_ > 0 && heads() > 0; --heads_to_renew_, ++next_to_renew_) {
-    Target& target = head(next_to_renew_ %= heads()).target;
-    while (target.has_old_prior()) {
+    Head& head = this->head(next_to_renew_ %= heads());
+    while (head.target.has_old_prior()) {
       if (budget <= 0) return;
-      target.take_new_prior(setting, budget);
+      head.target.take_new_prior(setting(head, poll), budget);
     }
   }
 }
 
 // Each head's evidence is as of its last renewal. Taking the prior's part out of a coefficient's
-// posterior leaves the likelihood's.
-double Posterior::fit_scales() {
+// posterior leaves the likelihood's. Returns the largest factor by which a variance moved.
+double Posterior::fit_prior() {
   estimate_noise();
-  std::vector<Evidence> evidence;
-  for (const std::optional<Head>& head : heads_) {
-    if (!head) continue;
-    const Quadratic& fit = head->target.quadratic();
+  struct Likelihood {
+    double precision = 0, precision_times_mean = 0;
+  };
+  std::vector<Head*> fitted;
+  each_head([&](Head& head) { fitted.push_back(&head); });
+  std::vector<Likelihood> likelihoods(fitted.size() * dim());
+  for (Index a = 0; a < std::ssize(fitted); ++a) {
+    const Quadratic& fit = fitted[a]->target.quadratic();
     const Vector variances = fit.preconditioner().variances();
-    const double noise = noise_variance(head->target);
-    Evidence& own = evidence.emplace_back(Evidence{Vector(dim()), Vector(dim())});
+    const double noise = std::sqrt(noise_variance(fitted[a]->target));
+    const double spread = spread_over_noise(*fitted[a]);
     for (Index j = 0; j < dim(); ++j) {
       const double precision = 1 / variances[j + 1] - fit.prior().diagonal[j + 1];
       if (!summary_.varied(j) || !(precision > 0 && noise > 0)) continue;
-      own.precision[j] = precision / summary_.squared_range(j);
-      own.pull[j] = fit.base()[j + 1] / variances[j + 1] / std::sqrt(noise) /
-                    std::sqrt(summary_.squared_range(j));
+      const double unit = spread / summary_.squared_range(j);
+      if (!std::isfinite(precision * unit)) continue;
+      likelihoods[a * dim() + j] = {precision * unit,
+                                    fit.base()[j + 1] / variances[j + 1] / noise * std::sqrt(unit)};
     }
   }
-  return scales_.fit(evidence, summary_.rows());
+  std::vector<Evidence> evidence(fitted.size());
+  for (Index a = 0; a < std::ssize(fitted); ++a) {
+    for (Index j = 0; j < dim(); ++j) {
+      const auto [p, b] = likelihoods[a * dim() + j];
+      const double factor = 1 / (1 + fitted[a]->standouts[j] * p);
+      evidence[a].add(factor * p, factor * b);
+    }
+  }
+  const Vector variances = fit_variances(evidence, expected_variance());
+
+  // A feature that stands out for some heads is likelier to do so for another.
+  double moved = 1;
+  for (Index j = 0; j < dim(); ++j) {
+    const auto fit = [&](Index a, double odds) {
+      const auto [p, b] = likelihoods[a * dim() + j];
+      return standout(p, b, variances[a], odds);
+    };
+    double share = 0;
+    for (Index a = 0; a < std::ssize(fitted); ++a)
+      share += fit(a, kStandouts / dim()).chance / fitted.size();
+    for (Index a = 0; a < std::ssize(fitted); ++a) {
+      const double before = fitted[a]->effect_variance + fitted[a]->standouts[j];
+      const double from_others = share - fit(a, kStandouts / dim()).chance / fitted.size();
+      fitted[a]->standouts[j] = fit(a, std::max(kStandouts / dim(), from_others)).variance;
+      const double ratio = (variances[a] + fitted[a]->standouts[j]) / before;
+      moved = std::max({moved, ratio, 1 / ratio});
+    }
+  }
+  for (Index a = 0; a < std::ssize(fitted); ++a) fitted[a]->effect_variance = variances[a];
+  return moved;
+}
+
+double Posterior::deviation(const Target& target, double temperature) const {
+  return std::sqrt(temperature * noise_variance(target) / target.quadratic().decay());
+}
+
+bool Posterior::start_scores(Scores& scores, double temperature) const {
+  scores.reset(options_.family, temperature, summary_.reward_origin());
+  scores.rows = summary_.rows();
+  scores.reward_deviation = std::sqrt(summary_.reward_variance());
+  scores.first_plays = !options_.temperature && !options_.ridge && summary_.many_rewards();
+  scores.long_tails = !options_.bounded_rewards() || options_.two_parts;
+  return !options_.noise_variance && (scores.first_plays || scores.long_tails);
+}
+
+// Rewards with no noise at all are no sign of a tail.
+bool Posterior::steady(const Head& head) const {
+  const Moments& own = head.target.rewards();
+  const double gap = own.mean + summary_.reward_origin() - summary_.reward_mean();
+  return noisy_ && 100 * own.squares <= own.weight * gap * gap;
+}
+
+double Posterior::temperature(double offered_leverage) const {
+  if (options_.temperature) return *options_.temperature;
+  return automatic_temperature(offered_leverage, freedom_ / summary_.weight());
 }
 
 double Posterior::noise_variance(const Target& target) const {
@@ -288,12 +381,12 @@ double Posterior::mean_at(double predictor) const {
 }
 
 void Posterior::archive(Archive& archive) {
+  if (!archive.restoring()) prepare();
   summary_.archive(archive);
-  scales_.archive(archive, dim());
+  const bool cached = archive.cache(kCacheVersion);
   const Index width = dim() + 1;
   archive.count("observations", observations_);
   archive.number("noise_variance", noise_variance_, 0);
-  archive.count("prior.due", prior_due_, 1);
   archive.count("prior.heads_to_renew", heads_to_renew_, Index{1} << 20);
   archive.count("prior.next_to_renew", next_to_renew_);
   if (options_.forgets_on_change) {
@@ -301,18 +394,16 @@ void Posterior::archive(Archive& archive) {
     contrast_changes_.archive(archive);
   }
 
-  // A record may leave the prior out, for the one that the summary gives.
-  bool stated = true;
-  archive.count("prior.stated", stated, 1);
-  stated ? prior_.archive(archive, width) : void(prior_ = summary_.prior(scales_.of_features()));
-
   const auto archive_head = [&](std::optional<Head>& head) {
     bool present = head.has_value();
     archive.count("head.present", present, 1);
     if (archive.restoring()) head = present ? std::optional(Head{Target(options_)}) : std::nullopt;
     if (!present) return;
-    head->target.archive(archive, width);
-    head->chain.archive(archive, width);
+    archive.number("prior.head_variance", head->effect_variance, 1e-12);
+    head->standouts.resize(dim());
+    archive.each("prior.standout_variance", head->standouts, std::identity(), 0);
+    head->target.archive(archive, width, cached);
+    if (cached) head->chain.archive(archive, width);
     if (options_.forgets_on_change) head->changes.archive(archive);
   };
   archive.length("heads", heads_, "head.present");

@@ -1,5 +1,13 @@
 // The linear model behind `LMCTS` (one head) and `Bandit` (one for each action). The heads share a
-// summary of the data, the prior that follows it, and a noise level.
+// summary of the data and a noise level.
+//
+// Unless a ridge is given, the effect of feature j on head a, over a typical change in the feature,
+// has the prior variance
+//
+//     (uₐ + wₐⱼ)·S²
+//
+// S² is the variance of gaussian rewards, or the head's noise variance if that is more. A head's
+// uₐ, and the wₐⱼ of an effect that stands out from its others, are learned by prior/variances.hpp.
 //
 // Arguments are trusted: finite, within their family's range and of the right shape. Arrays are
 // dense and row-major. One call at a time.
@@ -8,8 +16,8 @@
 #include <span>
 
 #include "online/dense/chain.hpp"
-#include "online/dense/scales.hpp"
 #include "online/dense/summary.hpp"
+#include "online/policy/scores.hpp"
 #include "online/rewards/change.hpp"
 
 namespace lmcts::online::dense {
@@ -29,6 +37,8 @@ struct Head {
   Target target;
   Chain chain = {};
   ChangeDetector changes = {};
+  double effect_variance = 0;  // uₐ
+  Vector standouts = {};       // wₐⱼ
 };
 
 class Posterior {
@@ -66,13 +76,26 @@ class Posterior {
 
   // Actions with no rows share one head, so that they take no memory.
   Head& head(Index slot) { return heads_[slot] ? *heads_[slot] : *blank_; }
+  const Head& head(Index slot) const { return heads_[slot] ? *heads_[slot] : *blank_; }
 
   // Of all rewards, and of one head's: the shared one, or its own if that is larger.
   double noise_variance() const { return noise_variance_; }
   double noise_variance(const Target& target) const;
 
-  // The root mean square effect of the features that have varied, if some have not.
-  double typical_effect() const { return typical_effect_; }
+  // What a head's chain's offset is multiplied by.
+  double deviation(const Target& target, double temperature) const;
+
+  // The given one, or else that which suits actions on offer with this mean leverage.
+  double temperature(double offered_leverage) const;
+
+  // Starts a request's scores, with no actions yet. False if none is owed plays.
+  bool start_scores(Scores& scores, double temperature) const;
+
+  // Whether a head's rewards lie far closer to their own mean than that does to the mean of all.
+  bool steady(const Head& head) const;
+
+  // The prior standard deviation of an effect on a head, in units of its noise.
+  double typical_effect(const Head& head) const;
 
   // The mean reward at a linear predictor.
   double mean_at(double predictor) const;
@@ -87,23 +110,25 @@ class Posterior {
   void reshape_heads();
   void discount(double factor);
   void renew_prior(bool at_once);
-  void give_scale(Index feature);
+  double expected_variance() const;
+  double spread_over_noise(const Head& head) const;
+  double precision(const Head& head, Index feature) const;
+  Setting setting(const Head& head, const Poll& poll) const;
   void prepare_heads(double& budget, const Poll& poll);
   void spread_prior(double& budget, const Poll& poll);
   void estimate_noise();
-  double fit_scales();
+  double fit_prior();
 
   Options options_;
   Summary summary_;
-  Scales scales_;
-  PriorLoss prior_;
   std::vector<std::optional<Head>> heads_;
   std::optional<Head> blank_;  // While some action has no rows.
   ChangeDetector level_changes_, contrast_changes_;
   Index observations_ = 0, unprepared_rows_ = 0;
   Index next_to_renew_ = 0, heads_to_renew_ = 0;
-  double noise_variance_ = 1, typical_effect_ = 0, prepared_squares_ = 0;
+  double noise_variance_ = 1, freedom_ = 0, prepared_squares_ = 0;
   bool prior_due_ = false, prepared_ = false;
+  bool noisy_ = false;  // Whether any one head's rewards vary.
 
   Vector row_;  // Working space.
 };

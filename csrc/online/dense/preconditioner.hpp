@@ -86,11 +86,11 @@ class Preconditioner {
   }
 
   void archive(Archive& archive, Index width) {
-    inverse_factor_.archive(archive, "factor.inverse", width, width, Rows::kLowerTriangle);
+    inverse_factor_.archive(archive, "cache.factor.inverse", width, width, Rows::kLowerTriangle);
     inverse_factor_.resize(stride());
     for (Index i = width; i < stride(); ++i) set_diagonal(i, 1);
-    absorbed_.archive(archive, "factor.absorbed", width);
-    archive.array("factor.shrinks", shrinks_, absorbed());
+    absorbed_.archive(archive, "cache.factor.absorbed", width);
+    archive.array("cache.factor.shrinks", shrinks_, absorbed());
   }
 
  private:

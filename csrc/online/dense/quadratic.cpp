@@ -16,7 +16,7 @@ constexpr Index kWidestPending = 96;
 constexpr int kMostIterations = 200;
 
 // Renewing here leaves time to finish before the discount breaks the bound on the curvature.
-constexpr double kLowFade = 0.82;
+constexpr double kLowDecay = 0.82;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ void Quadratic::make_stale() {
 bool Quadratic::needs_refactoring() const {
   const Index absorbed = preconditioner_.absorbed(), many = stride() / 3;
   return absorbed >= std::max<Index>(8, many) ||
-         absorbed + pending_.size() >= std::max<Index>(32, many) || fade_ < kLowFade;
+         absorbed + pending_.size() >= std::max<Index>(32, many) || decay_ < kLowDecay;
 }
 
 void Quadratic::widen(Index stride) {
@@ -44,11 +44,16 @@ void Quadratic::merge(const Merge& merge) {
 }
 
 void Quadratic::discount(double factor) {
-  fade_ *= factor;
+  decay_ *= factor;
   if (highest_curvature() <= kHighestCurvature) return;
-  sums_.scale(std::exchange(fade_, 1));
+  sums_.scale(std::exchange(decay_, 1));
   pending_squares_ = 0;
   make_stale();
+}
+
+void Quadratic::move_origin(double shift) {
+  make_stale();
+  sums_.move_origin(shift);
 }
 
 void Quadratic::rescale(Index coordinate, double precision) {
@@ -69,7 +74,7 @@ void Quadratic::renew(const PriorLoss& prior, const Poll& poll) {
 
 void Quadratic::start_renewal(const PriorLoss& prior) {
   sums_.flush();
-  renewal_ = Renewal{prior, fade_};
+  renewal_ = Renewal{prior, decay_};
 }
 
 void Quadratic::continue_renewal(double& budget, const Poll& poll) {
@@ -80,23 +85,32 @@ void Quadratic::continue_renewal(double& budget, const Poll& poll) {
   }
 }
 
+// The trace of H⁻¹·(H − P), for the Hessian H and the prior's P.
+void Quadratic::count_freedom() {
+  freedom_ = stride() - dot(prior_.diagonal, preconditioner_.variances());
+  point_.resize(stride());
+  preconditioner_.whiten(prior_.centre.data(), point_.data());
+  freedom_ = std::max(0.0, freedom_ - prior_.precision * dot(point_, point_));
+}
+
 void Quadratic::finish_renewal() {
-  if (renewal_->fade < 1) sums_.scale(renewal_->fade);
-  fade_ = std::min(1.0, fade_ / renewal_->fade);
+  if (renewal_->decay < 1) sums_.scale(renewal_->decay);
+  decay_ = std::min(1.0, decay_ / renewal_->decay);
   prior_ = std::move(renewal_->prior);
   preconditioner_.reset(std::move(renewal_->inverse_factor));
   renewal_.reset();
+  count_freedom();
 
-  pull_ = sums_.pull();
-  online::add(prior_.precision * prior_.level, prior_.centre, pull_);
+  precision_times_mean_ = sums_.precision_times_mean();
+  online::add(prior_.precision * prior_.level, prior_.centre, precision_times_mean_);
   mode_.resize(stride());
-  preconditioner_.whiten(pull_.data(), mode_.data());
+  preconditioner_.whiten(precision_times_mean_.data(), mode_.data());
   const double squares = sums_.squares() + prior_.precision * prior_.level * prior_.level;
   loss_ = std::max(0.0, squares - dot(mode_, mode_)) / 2;
   base_.assign(stride(), 0);
   preconditioner_.add_unwhitened(mode_, base_);
   mode_.assign(stride(), 0);
-  pull_.assign(stride(), 0);
+  precision_times_mean_.assign(stride(), 0);
   pending_.resize(0);
   pending_.widen(stride());
   pending_squares_ = leverage_ = 0;
@@ -118,7 +132,7 @@ void Quadratic::finish_renewal() {
 Quadratic::Forecast Quadratic::forecast(const Vector& row) {
   whitened_.resize(stride());
   preconditioner_.whiten(row.data(), whitened_.data());
-  return {predictor(row.data(), whitened_.data()), dot(whitened_, whitened_) / fade_};
+  return {predictor(row.data(), whitened_.data()), dot(whitened_, whitened_) / decay_};
 }
 
 double Quadratic::predictor(const double* row, const double* whitened) const {
@@ -129,7 +143,7 @@ double Quadratic::predictor(const double* row, const double* whitened) const {
 double Quadratic::variance(const double* whitened) const {
   const double squares = dot(whitened, whitened, stride());
   double curved = squares;
-  if (fade_ < 1) {
+  if (decay_ < 1) {
     direction_.assign(whitened, whitened + stride());
     curve(direction_, curved_);
     curved = dot(direction_, curved_);
@@ -138,7 +152,7 @@ double Quadratic::variance(const double* whitened) const {
     pending_.multiply(whitened, along_.data(), 0, pending_.size());
     curved += dot(along_, along_);
   }
-  return curved > 0 ? squares * (squares / curved) / fade_ : 0;
+  return curved > 0 ? squares * (squares / curved) / decay_ : 0;
 }
 
 void Quadratic::add_to_sums(const double* row, const Terms& terms) {
@@ -147,14 +161,14 @@ void Quadratic::add_to_sums(const double* row, const Terms& terms) {
 }
 
 bool Quadratic::add(const Vector& row, const Terms& terms) {
-  const Terms inflated = terms * (1 / fade_);
+  const Terms inflated = terms * (1 / decay_);
   add_to_sums(row.data(), inflated);
   return !stale_ && track(row.data(), inflated);
 }
 
 // Brings the whitened loss up to date with a row, whose whitened form is in `whitened_`.
 bool Quadratic::track(const double* row, const Terms& terms) {
-  const auto [curvature, pull, square] = terms;
+  const auto [curvature, precision_times_mean, square] = terms;
   const double leverage = curvature * dot(whitened_, whitened_);
   if (!(leverage < kHighestLeverage)) {
     make_stale();
@@ -162,40 +176,40 @@ bool Quadratic::track(const double* row, const Terms& terms) {
   }
   const double at_base = dot(row, base_.data(), stride());
   const double predictor = at_base + dot(whitened_, mode_);
-  loss_ +=
-      std::max(0.0, square + (curvature * predictor - 2 * pull) * predictor) / (2 + 2 * leverage);
+  loss_ += std::max(0.0, square + (curvature * predictor - 2 * precision_times_mean) * predictor) /
+           (2 + 2 * leverage);
   leverage_ += leverage;
-  online::add(pull - curvature * at_base, whitened_, pull_);
+  online::add(precision_times_mean - curvature * at_base, whitened_, precision_times_mean_);
   for (double& value : whitened_) value *= std::sqrt(curvature);
 
   along_.resize(padded(pending_.size()));
   pending_.multiply(whitened_.data(), along_.data(), 0, pending_.size());
   const double squares = pending_squares_ + 2 * dot(along_, along_) + leverage * leverage;
-  if (1 / fade_ + std::sqrt(squares) <= kHighestCurvature && stride() <= kWidestPending) {
+  if (1 / decay_ + std::sqrt(squares) <= kHighestCurvature && stride() <= kWidestPending) {
     pending_.append(whitened_.data());
     pending_squares_ = squares;
     return false;
   }
   preconditioner_.absorb(whitened_.data());
   for (Index i = 0; i < pending_.size(); ++i) preconditioner_.catch_up(pending_[i]);
-  preconditioner_.catch_up(pull_.data());
+  preconditioner_.catch_up(precision_times_mean_.data());
   preconditioner_.catch_up_point(mode_.data());
   return true;
 }
 
 void Quadratic::revise(const double* row, const Terms& change) {
   make_stale();
-  add_to_sums(row, change * (1 / fade_));
+  add_to_sums(row, change * (1 / decay_));
 }
 
-bool Quadratic::mode_has_jumped() const { return fade_ * dot(mode_, mode_) > 0.5 + 3 * leverage_; }
+bool Quadratic::mode_has_jumped() const { return decay_ * dot(mode_, mode_) > 0.5 + 3 * leverage_; }
 
 void Quadratic::add_inflated_prior(const Vector& point, Vector& out, bool affine) const {
   point_ = point;
   affine ? void(theta_ = base_) : theta_.assign(stride(), 0);
   preconditioner_.add_unwhitened(point_, theta_);
   gradient_.assign(stride(), 0);
-  prior_.add_gradient(1 / fade_ - 1, theta_, affine, gradient_);
+  prior_.add_gradient(1 / decay_ - 1, theta_, affine, gradient_);
   preconditioner_.whiten(gradient_.data(), point_.data());
   online::add(1, point_, out);
 }
@@ -203,7 +217,7 @@ void Quadratic::add_inflated_prior(const Vector& point, Vector& out, bool affine
 // Conjugate gradients. Each iteration gains over a digit.
 void Quadratic::minimise(double tolerance, Vector& point) const {
   curve(point, curved_, true);
-  residual_ = pull_;
+  residual_ = precision_times_mean_;
   online::add(-1, curved_, residual_);
   direction_ = residual_;
   double squares = dot(residual_, residual_);
@@ -239,7 +253,7 @@ void Quadratic::to_changes(Rows& columns) const {
   constexpr double kSlope = -0.42;
   const Index draws = columns.stride(), pending = pending_.size(), all = stride() * draws;
   curved_columns_.reshape(draws, stride());
-  if (fade_ < 1) {
+  if (decay_ < 1) {
     direction_.resize(stride());
     for (Index draw = 0; draw < draws; ++draw) {
       for (Index j = 0; j < stride(); ++j) direction_[j] = columns[j][draw];
@@ -259,24 +273,25 @@ void Quadratic::to_changes(Rows& columns) const {
   std::swap(columns, curved_columns_);
 }
 
-void Quadratic::archive(Archive& archive, Index width) {
+void Quadratic::archive(Archive& archive, Index width, bool cached) {
+  double budget = kInfinity;
+  continue_renewal(budget, kNoPoll);
   sums_.archive(archive, width);
   base_.resize(padded(width));
-  archive.number("sums.fade", fade_, 0.5);
-  archive.count("factor.stale", stale_, 1);
-  if (stale_) return;
+  archive.number("sums.decay", decay_, 0.5);
   prior_.archive(archive, width);
+  if (!cached) return;
+  archive.count("cache.factor.stale", stale_, 1);
+  if (stale_) return;
   preconditioner_.archive(archive, width);
-  pending_.archive(archive, "whitened.pending", width);
-  archive.number("whitened.pending_squares", pending_squares_, 0);
-  archive.array("whitened.base", base_, width, kBlock);
-  archive.array("whitened.mode", mode_, width, kBlock);
-  archive.array("whitened.pull", pull_, width, kBlock);
-  archive.number("whitened.leverage", leverage_);
-  archive.number("whitened.loss", loss_, 0);
-  bool under_way = renewing();
-  archive.count("renewal.under_way", under_way, 1);
-  if (under_way) (renewal_ ? *renewal_ : renewal_.emplace()).archive(archive, width, sums_);
+  archive.number("cache.factor.freedom", freedom_, 0);
+  pending_.archive(archive, "cache.whitened.pending", width);
+  archive.number("cache.whitened.pending_squares", pending_squares_, 0);
+  archive.array("cache.whitened.base", base_, width, kBlock);
+  archive.array("cache.whitened.mode", mode_, width, kBlock);
+  archive.array("cache.whitened.precision_times_mean", precision_times_mean_, width, kBlock);
+  archive.number("cache.whitened.leverage", leverage_);
+  archive.number("cache.whitened.loss", loss_, 0);
 }
 
 }  // namespace lmcts::online::dense

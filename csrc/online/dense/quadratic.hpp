@@ -1,10 +1,10 @@
 // The quadratic part of one action's loss, in whitened coordinates: all of it for gaussian rewards.
 //
 // A point φ stands for θ = base + Wᵀφ, where `base` was the mode at the last renewal. Discounting
-// is kept as one factor, `fade`: newer rows and the prior are inflated by 1/fade in its place. The
-// inflated loss then has the Hessian
+// is kept as one factor, `decay`: newer rows and the prior are inflated by 1/decay in its place.
+// The inflated loss then has the Hessian
 //
-//     I + Σ aaᵀ + (1/fade − 1)·W·P·Wᵀ
+//     I + Σ aaᵀ + (1/decay − 1)·W·P·Wᵀ
 //
 // with a sum over the `pending` whitened rows, and P the prior's Hessian. Its eigenvalues are kept
 // between 1 and kHighestCurvature: a row that would break that bound is absorbed into W.
@@ -23,7 +23,7 @@ class Quadratic {
   // Two steps then leave a correlation of 0.074 at most.
   static constexpr double kHighestCurvature = 1.3;
 
-  // While it is stale, the sums are right and nothing else may be read.
+  // While it is stale, the sums and the prior are right and nothing else may be read.
   bool stale() const { return stale_; }
   void make_stale();
 
@@ -33,6 +33,7 @@ class Quadratic {
   void widen(Index stride);
   void merge(const Merge& merge);
   void discount(double factor);
+  void move_origin(double shift);
 
   // Follows a change of the prior's precision for a coordinate that is zero in every row so far.
   void rescale(Index coordinate, double precision);
@@ -74,9 +75,9 @@ class Quadratic {
     out.resize(point.size());
     for (Index j = 0; j < stride(); j += kWidth) store(&out[j], load(&point[j]));
     pending_.add_projections(point.data(), out.data());
-    if (fade_ < 1) add_inflated_prior(point, out, affine);
+    if (decay_ < 1) add_inflated_prior(point, out, affine);
   }
-  double highest_curvature() const { return 1 / fade_ + std::sqrt(pending_squares_); }
+  double highest_curvature() const { return 1 / decay_ + std::sqrt(pending_squares_); }
 
   // For a row and its whitened form: the predictor at the mode, and its variance to within 2%.
   double predictor(const double* row, const double* whitened) const;
@@ -92,22 +93,26 @@ class Quadratic {
   const Preconditioner& preconditioner() const { return preconditioner_; }
   const Vector& base() const { return base_; }
   const Vector& mode() const { return mode_; }
-  double fade() const { return fade_; }
-  double least_loss() const { return fade_ * loss_; }
+  double decay() const { return decay_; }
+  double least_loss() const { return decay_ * loss_; }
+  // The sum of the rows' leverages, as of the last renewal.
+  double degrees_of_freedom() const { return freedom_; }
 
-  void archive(Archive& archive, Index width);
+  // It finishes a renewal that is under way.
+  void archive(Archive& archive, Index width, bool cached);
 
  private:
   Index stride() const { return ssize(base_); }
   void add_to_sums(const double* row, const Terms& terms);
   bool track(const double* row, const Terms& terms);
   void finish_renewal();
+  void count_freedom();
   void add_inflated_prior(const Vector& point, Vector& out, bool affine) const;
   void minimise(double tolerance, Vector& point) const;
 
   Sums sums_;
   bool stale_ = true;
-  double fade_ = 1;
+  double decay_ = 1;
   std::optional<Renewal> renewal_;
 
   PriorLoss prior_;
@@ -115,10 +120,11 @@ class Quadratic {
   Rows pending_;
   double pending_squares_ = 0;  // ‖Σ aaᵀ‖² in the Frobenius norm, which bounds its eigenvalues.
   Vector base_, mode_;
-  double loss_ = 0;
+  double loss_ = 0, freedom_ = 0;
 
-  // Of the rows since the renewal: their pull at φ = 0, and the sum of their leverages.
-  Vector pull_;
+  // Of the rows since the renewal: their negative gradient at φ = 0, and the sum of their
+  // leverages.
+  Vector precision_times_mean_;
   double leverage_ = 0;
 
   // Working space.

@@ -6,10 +6,10 @@
 
 namespace lmcts::online::dense {
 
-// The Hessian is fade·(the sums' matrix) + (the prior's). The sums must not be flushed meanwhile.
+// The Hessian is decay·(the sums' matrix) + (the prior's). The sums must not be flushed meanwhile.
 struct Renewal {
   PriorLoss prior;
-  double fade = 1;
+  double decay = 1;
   Rows inverse_factor = Rows(ssize(prior.diagonal));  // Its rows so far.
 
   // Rows may be so collinear, and so heavy, that the prior is lost in their rounding. Then all but
@@ -28,8 +28,8 @@ struct Renewal {
     for (Index i = first; i < first + panel.size(); ++i) {
       const double *summed = sums.matrix()[i], along = prior.precision * prior.centre[i];
       double* row = panel[i - first];
-      for (Index j = 0; j < i; ++j) row[j] = kept * (fade * summed[j] + along * prior.centre[j]);
-      row[i] = std::max(fade * summed[i], 0.0) + along * prior.centre[i] + prior.diagonal[i];
+      for (Index j = 0; j < i; ++j) row[j] = kept * (decay * summed[j] + along * prior.centre[j]);
+      row[i] = std::max(decay * summed[i], 0.0) + along * prior.centre[i] + prior.diagonal[i];
     }
     if (!small) inverse_factor.reserve(stride());
     if (!extend_inverse_factor(inverse_factor, std::move(panel))) {
@@ -38,18 +38,6 @@ struct Renewal {
       inverse_factor.resize(0);
     }
     return rows * (first + rows) * (first + rows);
-  }
-
-  // The factor's rows are not saved, since the sums give them again.
-  void archive(Archive& archive, Index width, const Sums& sums) {
-    Index rows = inverse_factor.size();
-    prior.archive(archive, width);
-    archive.number("renewal.fade", fade, 1e-3);
-    archive.number("renewal.damping", damping, 0);
-    archive.count("renewal.rows", rows, width - 1);
-    if (!archive.restoring()) return;
-    inverse_factor = Rows(padded(width));
-    while (inverse_factor.size() < rows) advance(sums);
   }
 };
 

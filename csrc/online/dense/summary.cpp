@@ -5,7 +5,6 @@
 namespace lmcts::online::dense {
 namespace {
 
-constexpr double kInterceptPrecision = 0.25;
 constexpr double kSmallestScale = 1e-100;
 
 // The prior is renewed when this share of the rows' weight is new, or twice this share of the
@@ -67,14 +66,15 @@ void Summary::list_unvaried() {
 }
 
 void Summary::discount(double factor) {
-  faded_weight_ *= factor;
-  faded_rows_ *= factor;
+  discounted_weight_ *= factor;
+  discounted_rows_ *= factor;
   rewards_.squares *= factor;
 }
 
 void Summary::keep_only(const Moments& left) {
-  faded_rows_ = faded_weight_ > 0 ? faded_rows_ * left.weight / faded_weight_ : 0;
-  faded_weight_ = left.weight;
+  discounted_rows_ =
+      discounted_weight_ > 0 ? discounted_rows_ * left.weight / discounted_weight_ : 0;
+  discounted_weight_ = left.weight;
   rewards_.mean = left.mean + reward_origin() - rewards_.origin;
   rewards_.squares = left.squares;
 }
@@ -86,10 +86,10 @@ bool Summary::observe(const double* features, double reward, double weight) {
     for (Index j = 0; j < dim() && options_.intercept; ++j) columns_[j].origin = features[j];
   }
   weight_ += weight;
-  faded_weight_ += weight;
-  ++faded_rows_;
+  discounted_weight_ += weight;
+  ++discounted_rows_;
   const double share = weight / weight_, squares_before = rewards_.squares;
-  bool news = rewards_.observe(reward, weight, weight / faded_weight_), new_values = false;
+  bool news = rewards_.observe(reward, weight, weight / discounted_weight_), new_values = false;
   for (Index j = 0; j < dim(); ++j) new_values |= columns_[j].observe(features[j], weight, share);
   if (options_.ridge) return first;
   newly_varied_.clear();
@@ -111,8 +111,9 @@ bool Summary::renewal_due() const {
   // A renewal costs as much as dim/8 rounds or so, which spaces the early ones when dim is large.
   if (recent_.rows < std::min(rows_ - recent_.rows, dim() / 8)) return false;
   // Where rows are discounted the prior would otherwise be renewed for ever at its early pace.
-  const double share = options_.discount < 1 && rows_ > 2 * faded_rows_ ? 3 * kNewShare : kNewShare;
-  return recent_.weight >= share * faded_weight_ ||
+  const double share =
+      options_.discount < 1 && rows_ > 2 * discounted_rows_ ? 3 * kNewShare : kNewShare;
+  return recent_.weight >= share * discounted_weight_ ||
          recent_.reward_squares > 2 * share * rewards_.squares;
 }
 
@@ -124,34 +125,33 @@ double Summary::squared_range(Index feature) const {
                   kSmallestScale * kSmallestScale);
 }
 
-double Summary::precision_of(Index feature, double scale) const {
-  if (options_.ridge) return *options_.ridge;
-  return varied(feature) ? squared_range(feature) / scale : 1;
-}
-
-PriorLoss Summary::prior(const Vector& scales) const {
+PriorLoss Summary::intercept_prior(double variance) const {
   PriorLoss prior;
   prior.widen(stride());
-  for (Index j = 0; j < dim(); ++j) prior.diagonal[j + 1] = precision_of(j, scales[j]);
   if (!options_.intercept) return prior;
-
   prior.diagonal[0] = 0;
   prior.centre[0] = 1;
   for (Index j = 0; j < dim(); ++j) {
     prior.centre[j + 1] = options_.ridge ? -columns_[j].origin : columns_[j].mean;
   }
-  prior.precision = options_.ridge.value_or(kInterceptPrecision);
+  prior.precision = options_.ridge.value_or(1 / variance);
   if (options_.ridge) {
     prior.level = -reward_origin();
   } else if (options_.quadratic()) {
     prior.level = rewards_.mean;
-  } else if (!options_.bounded_rewards() || options_.forgets()) {
-    // Unbounded rewards have no natural level, so take that of all the rows together. With a
-    // discount, an even chance would make every faded action look the best where clicks are rare.
-    const double variance = faded_weight_ / kInterceptPrecision;
-    prior.level = Expansion::at_mode(options_.family, reward_mean(), 0, variance).point;
+  } else {
+    prior.level =
+        Expansion::at_mode(options_.family, reward_mean(), 0, discounted_weight_ * variance).point;
   }
   return prior;
+}
+
+double Summary::centre_rewards() {
+  const double before = reward_origin(), origin = reward_mean();
+  rewards_.mean -= origin - rewards_.origin;
+  rewards_.origin = origin;
+  rewards_.other = 0;
+  return reward_origin() - before;
 }
 
 void Summary::to_row(const double* features, double* row) const {
@@ -180,14 +180,6 @@ void Summary::scale_by_offer(const double* arms, Index count, double reach, doub
   }
 }
 
-double Summary::mean_square_effect(const Vector& theta) const {
-  double total = 0;
-  for (Index j = 0; j < dim(); ++j) {
-    if (varied(j)) total += squared_range(j) * theta[j + 1] * theta[j + 1];
-  }
-  return total / std::max<Index>(1, dim() - std::ssize(unvaried_));
-}
-
 void Summary::archive(Archive& archive) {
   archive.length("dim", columns_, "features.origin");
   Archive::require(dim() <= kHighestDim, "dim");
@@ -195,8 +187,8 @@ void Summary::archive(Archive& archive) {
   rewards_.archive(archive, "rewards");
   archive.count("totals.rows", rows_);
   archive.number("totals.weight", weight_, 0);
-  archive.number("totals.faded_rows", faded_rows_, 0);
-  archive.number("totals.faded_weight", faded_weight_, 0);
+  archive.number("totals.discounted_rows", discounted_rows_, 0);
+  archive.number("totals.discounted_weight", discounted_weight_, 0);
   archive.count("since_prior.rows", recent_.rows);
   archive.number("since_prior.weight", recent_.weight, 0);
   archive.number("since_prior.reward_squares", recent_.reward_squares);

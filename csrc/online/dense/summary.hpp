@@ -1,8 +1,8 @@
 // The running summary of the features and rewards, which the prior follows.
 //
 // Inside the model a row is (1, features − origin), where the origin is the first row, and a
-// gaussian reward is measured from the first reward. So a large offset costs no precision. Without
-// an intercept the row is (0, features).
+// gaussian reward is measured from the mean of the first few. So a large offset costs no precision.
+// Without an intercept the row is (0, features).
 #pragma once
 
 #include "online/dense/options.hpp"
@@ -20,8 +20,8 @@ class Summary {
   Index stride() const { return padded(dim() + 1); }
 
   // Of the rows of positive weight, discounted.
-  double rows() const { return faded_rows_; }
-  double weight() const { return faded_weight_; }
+  double rows() const { return discounted_rows_; }
+  double weight() const { return discounted_weight_; }
 
   // New features were zero in every row so far.
   void widen(Index dim);
@@ -44,15 +44,18 @@ class Summary {
   double variance(Index feature) const {
     return weight_ > 0 ? columns_[feature].squares / weight_ : 0;
   }
-  bool has_unvaried() const { return !unvaried_.empty(); }
 
   // The square of a typical change in the feature: the gap between its two values, or else twice
   // its standard deviation.
   double squared_range(Index feature) const;
 
-  // `scales[j]` is the prior variance of feature j's effect over such a change.
-  PriorLoss prior(const Vector& scales) const;
-  double precision_of(Index feature, double scale) const;
+  // The prior of an intercept with this variance, and of no feature yet.
+  PriorLoss intercept_prior(double variance) const;
+
+  // Measures the rewards from their mean, and returns how far the origin rose.
+  // That is due once, when they have enough values for the mean to be no one person's reward.
+  bool centring_due() const { return rows_ >= 8 && many_rewards() && rewards_.other != 0; }
+  double centre_rewards();
 
   // `features` as the model holds them.
   void to_row(const double* features, double* row) const;
@@ -65,13 +68,11 @@ class Summary {
   // rescales its coefficient so that it moves no arm's predictor by more than `reach` times that.
   void scale_by_offer(const double* arms, Index count, double reach, double* theta) const;
 
-  // The mean square of the other features' effects over a typical change.
-  double mean_square_effect(const Vector& theta) const;
-
   double reward_mean() const { return rewards_.origin + rewards_.mean; }
   double reward_variance() const {
-    return faded_weight_ > 0 ? rewards_.squares / faded_weight_ : 0;
+    return discounted_weight_ > 0 ? rewards_.squares / discounted_weight_ : 0;
   }
+  bool many_rewards() const { return rewards_.values > 2; }
   bool rewards_vary() const { return rewards_.values > 1 && rewards_.squares > 0; }
 
   void archive(Archive& archive);
@@ -94,7 +95,7 @@ class Summary {
   std::vector<Index> unvaried_, newly_varied_;
   Column rewards_;
   Index rows_ = 0;
-  double weight_ = 0, faded_weight_ = 0, faded_rows_ = 0;
+  double weight_ = 0, discounted_weight_ = 0, discounted_rows_ = 0;
 
   // What has come since the prior was last renewed.
   struct Recent {

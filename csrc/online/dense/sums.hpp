@@ -1,4 +1,5 @@
-// The rows' quadratic loss ½ θᵀ·matrix·θ − pull·θ + ½ squares, whatever their number.
+// The rows' quadratic loss ½ θᵀ·matrix·θ − precision_times_mean·θ + ½ squares, whatever their
+// number.
 //
 // Rows wait in a buffer until `flush`, so that the matrix grows by a matrix product, and so that it
 // stands still while it is being factored.
@@ -9,12 +10,12 @@
 
 namespace lmcts::online::dense {
 
-// One row's loss, ½ curvature·z² − pull·z + ½ square, at the linear predictor z.
+// One row's loss, ½ curvature·z² − precision_times_mean·z + ½ square, at the predictor z.
 struct Terms {
-  double curvature = 0, pull = 0, square = 0;
+  double curvature = 0, precision_times_mean = 0, square = 0;
 
   Terms operator*(double factor) const {
-    return {curvature * factor, pull * factor, square * factor};
+    return {curvature * factor, precision_times_mean * factor, square * factor};
   }
 };
 
@@ -22,7 +23,7 @@ class Sums {
  public:
   // Of the rows that were flushed. The matrix is its lower triangle.
   const Rows& matrix() const { return matrix_; }
-  const Vector& pull() const { return pull_; }
+  const Vector& precision_times_mean() const { return precision_times_mean_; }
   double squares() const { return squares_; }
 
   const Rows& waiting() const { return waiting_; }
@@ -35,7 +36,7 @@ class Sums {
     matrix_.widen(stride);
     matrix_.resize(stride);
     waiting_.widen(stride);
-    pull_.resize(stride);
+    precision_times_mean_.resize(stride);
   }
 
   // The curvature is negative where a row takes back part of what it gave.
@@ -48,7 +49,8 @@ class Sums {
     Vector curvatures(terms_.size());
     for (Index i = 0; i < waiting_.size(); ++i) {
       curvatures[i] = terms_[i].curvature;
-      online::add(terms_[i].pull, waiting_[i], pull_.data(), ssize(pull_));
+      online::add(terms_[i].precision_times_mean, waiting_[i], precision_times_mean_.data(),
+                  ssize(precision_times_mean_));
       squares_ += terms_[i].square;
     }
     add_outer_products(waiting_, curvatures, matrix_);
@@ -59,7 +61,7 @@ class Sums {
   void scale(double factor) {
     for (Index i = 0; i < matrix_.size(); ++i) {
       for (Index j = 0; j <= i; ++j) matrix_[i][j] *= factor;
-      pull_[i] *= factor;
+      precision_times_mean_[i] *= factor;
     }
     squares_ *= factor;
     for (Terms& terms : terms_) terms = terms * factor;
@@ -77,25 +79,29 @@ class Sums {
       for (Index j = 0; j < matrix_.size(); ++j) at(into, j) += j == from ? 0 : at(from, j);
     }
     for (Index j = 0; j < matrix_.size(); ++j) at(from, j) = 0;
-    merge.apply(pull_.data());
+    merge.apply(precision_times_mean_.data());
   }
 
+  // Measures gaussian rewards from an origin that is higher by `shift`.
+  void move_origin(double shift) {
+    flush();
+    squares_ += shift * (shift * matrix_[0][0] - 2 * precision_times_mean_[0]);
+    for (Index j = 0; j < matrix_.size(); ++j) precision_times_mean_[j] -= shift * matrix_[j][0];
+  }
+
+  // It flushes, so that no row is saved.
   void archive(Archive& archive, Index width) {
+    if (waiting_.size() > 0) flush();
     matrix_.archive(archive, "sums.matrix", width, width, Rows::kLowerTriangle);
-    matrix_.resize(padded(width));
-    archive.array("sums.pull", pull_, width, kBlock);
+    archive.array("sums.precision_times_mean", precision_times_mean_, width, kBlock);
     archive.number("sums.squares", squares_);
-    waiting_.archive(archive, "waiting.rows", width);
-    terms_.resize(waiting_.size());
-    archive.each("waiting.curvature", terms_, &Terms::curvature);
-    archive.each("waiting.pull", terms_, &Terms::pull);
-    archive.each("waiting.square", terms_, &Terms::square);
+    widen(padded(width));
   }
 
  private:
   Rows matrix_, waiting_;
   std::vector<Terms> terms_;
-  Vector pull_;
+  Vector precision_times_mean_;
   double squares_ = 0;
 };
 

@@ -40,6 +40,17 @@ void Target::merge(const Merge& merge) {
   prior_changed(true);
 }
 
+void Target::rescale(Index coordinate, double precision) {
+  quadratic_.rescale(coordinate, precision);
+  old_prior_ |= quadratic_.stale();
+}
+
+void Target::move_origin(double shift) {
+  quadratic_.move_origin(shift);
+  rewards_.mean -= shift;
+  prior_changed(true);
+}
+
 void Target::discount(double factor) {
   quadratic_.discount(factor);
   history_.discount(factor);
@@ -90,9 +101,13 @@ Quadratic::Forecast Target::learn(const Vector& row, double reward, double weigh
   return forecast;
 }
 
+PriorLoss Target::next_prior(const Setting& setting) const {
+  return old_prior_ ? setting.new_prior() : quadratic_.prior();
+}
+
 void Target::renew(const Setting& setting) {
   control_variates_.clear();
-  quadratic_.renew(setting.prior, setting.poll);
+  quadratic_.renew(next_prior(setting), setting.poll);
   old_prior_ = false;
 }
 
@@ -129,13 +144,13 @@ Target::Misfit Target::reexpand(Index count, const Setting& setting) {
     const Rows whitened = quadratic_.preconditioner().whiten(rows);
     for (Index k = 0, i = first; k < rows.size(); ++k, ++i) {
       const double predictor = dot(rows[k], theta.data(), stride);
-      const double variance = dot(whitened[k], whitened[k], stride) / quadratic_.fade();
+      const double variance = dot(whitened[k], whitened[k], stride) / quadratic_.decay();
       const Expansion before = history_.expansion(i);
       const Terms change = history_.reexpand(i, predictor, variance);
       quadratic_.revise(rows[k], change);
 
-      const double error = change.curvature * predictor - change.pull;
-      add(error / std::sqrt(quadratic_.fade()), whitened[k], left_out.data(), stride);
+      const double error = change.curvature * predictor - change.precision_times_mean;
+      add(error / std::sqrt(quadratic_.decay()), whitened[k], left_out.data(), stride);
       misfit.own_squares += error * error * variance;
       misfit.mean_errors += std::fabs(error);
       misfit.curvature += history_.weight(i) * history_.expansion(i).curvature;
@@ -173,7 +188,7 @@ void Target::take_new_prior(const Setting& setting, double& budget) {
   budget -= 2e4;  // What any renewal costs, however small.
   if (is_normal()) {
     if (!quadratic_.renewing()) {
-      quadratic_.start_renewal(setting.prior);
+      quadratic_.start_renewal(next_prior(setting));
       old_prior_ = false;
     }
     quadratic_.continue_renewal(budget, setting.poll);
@@ -208,23 +223,22 @@ void Target::start_draw(Stream& stream) {
   remainder_.resize(point_.size());
 }
 
-void Target::archive(Archive& archive, Index width) {
-  quadratic_.archive(archive, width);
+void Target::archive(Archive& archive, Index width, bool cached) {
+  quadratic_.archive(archive, width, cached);
   archive.count("head.rows", rows_);
   archive.number("head.weight", rewards_.weight, 0);
   archive.number("head.reward_mean", rewards_.mean);
   archive.number("head.reward_squares", rewards_.squares, 0);
-  archive.count("head.mode_moved", mode_moved_, 1);
   archive.count("head.old_prior", old_prior_, 1);
-  archive.count("head.unprepared_rows", unprepared_rows_);
   if (options_.quadratic()) return;
   history_.archive(archive, width);
+  archive.number("head.pearson_squares", pearson_squares_, 0);
+  if (!cached) return;
   if (quadratic_.stale()) control_variates_.clear();
   control_variates_.archive(archive, width);
-  archive.count("remainders.draws", pool_draws_);
-  archive.number("head.pearson_squares", pearson_squares_, 0);
-  archive.count("head.rows_to_reexpand", rows_to_reexpand_);
-  archive.count("head.next_to_reexpand", next_to_reexpand_);
+  archive.count("cache.pool.draws", pool_draws_);
+  archive.count("cache.history.rows_to_reexpand", rows_to_reexpand_);
+  archive.count("cache.history.next_to_reexpand", next_to_reexpand_);
 }
 
 }  // namespace lmcts::online::dense

@@ -9,9 +9,9 @@
 
 namespace lmcts::online::dense {
 
-// What the targets of all actions share while they learn.
+// What a target is told while it learns.
 struct Setting {
-  const PriorLoss& prior;
+  std::function<PriorLoss()> new_prior;
   double noise_deviation;
   const Poll& poll;
 };
@@ -22,7 +22,8 @@ class Target {
 
   void reshape(Index stride, Index capacity);
   void merge(const Merge& merge);
-  void rescale(Index coordinate, double precision) { quadratic_.rescale(coordinate, precision); }
+  void rescale(Index coordinate, double precision);
+  void move_origin(double shift);
   void discount(double factor);
 
   // It takes a new prior at its next renewal, or with `at_once` before it is next used.
@@ -41,6 +42,8 @@ class Target {
   void take_new_prior(const Setting& setting, double& budget);
 
   Index rows() const { return rows_; }
+  // For rows that were a weighted sample of so many.
+  void stand_for(Index rows) { rows_ = rows; }
   // Of its rows, discounted.
   double weight() const { return rewards_.weight; }
   const Moments& rewards() const { return rewards_; }
@@ -58,12 +61,13 @@ class Target {
   template <class F>
   void gradient(const Vector& offset, double deviation, Vector& out);
 
-  void archive(Archive& archive, Index width);
+  void archive(Archive& archive, Index width, bool cached);
 
  private:
   struct Misfit;
 
   void follow_mode(const Setting& setting);
+  PriorLoss next_prior(const Setting& setting) const;
   void renew(const Setting& setting);
   Misfit reexpand(Index count, const Setting& setting);
 
@@ -73,7 +77,7 @@ class Target {
   ControlVariates control_variates_;
   Moments rewards_;
   double pearson_squares_ = 0;
-  bool prepared_ = false, mode_moved_ = false, old_prior_ = false;
+  bool prepared_ = false, mode_moved_ = false, old_prior_ = true;
   Index rows_ = 0, unprepared_rows_ = 0;
   Index rows_to_reexpand_ = 0, next_to_reexpand_ = 0;
   Index pool_draws_ = 0;  // Draws that the pool of remainders has served.

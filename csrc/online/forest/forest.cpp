@@ -8,6 +8,10 @@ constexpr Index kFewestSampled = 24;
 // Each tree is grown again when this share of the sample, or of the rewards' spread, is new.
 constexpr double kNewPerRegrowth = 0.4;
 
+// Or at once, when the mean reward has moved by this many standard deviations, as sorted rows move
+// it: the tree's residuals are then those of another base model.
+constexpr double kLevelShift = 0.05;
+
 constexpr Index kExamplesPerSolve = 32;
 
 // A poisson fit can miss a row that it leaves out by millions of the rewards' standard deviations.
@@ -55,14 +59,26 @@ void Forest::drop_action(Index action) {
   for (Tree& tree : trees_) tree.drop_action(action, actions_);
 }
 
-void Forest::add(const double* row, const Sample::Entry& entry, BaseModel& base, Stream& stream) {
+void Forest::add(const double* row, Sample::Entry entry, BaseModel& base, Stream& stream) {
   if (sample_.width() == 1) return;
-  const Index place = sample_.offer(row, entry, stream);
+  // A saved sample must not hold one person's exact reward, so it keeps about eight bits.
+  const Units units = base.units();
+  const double distance = std::max(std::fabs(entry.reward - units.centre), units.size);
+  const double step = std::ldexp(1.0, std::max(std::ilogb(distance) - 7, -1000));
+  entry.reward -= std::remainder(entry.reward, step);
   lowest_reward_ = std::min(lowest_reward_, entry.reward);
+  const auto [place, copy] = sample_.offer(row, entry, stream, 2 * step);
   if (place < 0) return;
+  if (copy) {
+    entry.residuals = sample_[place].residuals;
+    for (int t = 0; t < kTrees; ++t) {
+      if (!trees_[t].empty()) trees_[t].add(sample_.row(place), entry, t);
+    }
+    return;
+  }
   neighbours_.update(sample_, place);
   // A rare reward changes more than a common one, so it pays for more work.
-  const double surprise = std::pow(base.units().of(entry.reward), 2);
+  const double surprise = std::pow(units.of(entry.reward), 2);
   const double novelty = std::max(1.0, std::min(surprise / 2, 64.0));
   trees_owed_ += kTrees / kNewPerRegrowth * (1 + surprise) / 2 / sample_.size();
   examples_owed_ += examples_per_row(sample_.size()) * novelty;
@@ -92,7 +108,9 @@ void Forest::fit(Index new_rows, BaseModel& base, Stream& stream, const Poll& po
 
   // A row pays for one tree at most, which bounds the longest update.
   for (Index paid = 0; paid < std::min<Index>(kTrees, new_rows); ++paid) {
-    const auto missing = std::ranges::find_if(trees_, &Tree::empty);
+    const auto missing = std::ranges::find_if(trees_, [units = base.units()](const Tree& tree) {
+      return tree.empty() || std::fabs(units.of(tree.units().centre)) > kLevelShift;
+    });
     if (missing == trees_.end() && trees_owed_ < 1) break;
     poll();
     if (missing != trees_.end()) {
@@ -165,11 +183,11 @@ void Forest::archive(Archive& archive) {
   for (Tree& tree : trees_) tree.archive(archive, sample_.width(), actions_);
   neighbours_.archive(archive, sample_);
   stacking_.archive(archive);
-  archive.number("curves.lowest_reward", lowest_reward_);
-  archive.number("curves.trees_owed", trees_owed_, 0);
-  archive.number("curves.examples_owed", examples_owed_, 0);
-  archive.count("curves.next_tree", next_tree_, kTrees - 1);
-  archive.count("curves.examples", examples_);
+  archive.number("forest.lowest_reward", lowest_reward_);
+  archive.number("forest.trees_owed", trees_owed_, 0);
+  archive.number("forest.examples_owed", examples_owed_, 0);
+  archive.count("forest.next_tree", next_tree_, kTrees - 1);
+  archive.count("forest.examples", examples_);
 }
 
 }  // namespace lmcts::online::forest

@@ -43,7 +43,7 @@ class Forest {
 
   // Offers the sample a row of positive weight that the base model has learned. `fit` follows the
   // last of a batch.
-  void add(const double* row, const Sample::Entry& entry, BaseModel& base, Stream& stream);
+  void add(const double* row, Sample::Entry entry, BaseModel& base, Stream& stream);
   void fit(Index new_rows, BaseModel& base, Stream& stream, const Poll& poll);
 
   // Whether it has rows enough to say anything.

@@ -1,9 +1,14 @@
 // The rows that the trees are grown from: a uniform sample of all rows, or with a discount one that
 // favours recent rows as the discount does.
+//
+// Cross-validation would take a row that was sent twice as proof of itself. So an exact copy adds
+// to the weight of its original, unless that context recurs with other outcomes too.
 #pragma once
 
 #include <array>
+#include <unordered_map>
 
+#include "online/features/cells.hpp"
 #include "online/features/merge.hpp"
 #include "online/stream.hpp"
 
@@ -45,10 +50,12 @@ class Sample {
     for (Index i = 0; i < size(); ++i) std::copy_n(row(i), width_, wider.data() + i * width);
     values_ = std::move(wider);
     width_ = width;
+    index_contexts();
   }
 
   void merge(const Merge& merge) {
     for (Index i = 0; i < size(); ++i) merge.apply(values_.data() + i * width_);
+    index_contexts();
   }
 
   // Drops an action's rows, and gives its number to the action `last`.
@@ -62,22 +69,37 @@ class Sample {
       }
     }
     offered_ = before > 0 ? offered_ * size() / before : 0;
+    index_contexts();
   }
 
-  // The place of the row, or −1 if it is not kept.
-  Index offer(const double* features, const Entry& entry, Stream& stream) {
+  struct Kept {
+    Index place = -1;  // If it is not kept.
+    bool copy = false;
+  };
+  // Rewards that differ by no more than `tolerance` count as equal.
+  Kept offer(const double* features, const Entry& entry, Stream& stream, double tolerance = 0) {
     offered_ = discount_ * offered_ + 1;
     Index place = size();
     if (size() >= capacity(width_)) {
       place = static_cast<Index>(stream.uniform() * std::max<double>(offered_, size()));
-      if (place >= size()) return -1;
+      if (place >= size()) return {};
+    }
+    row_.resize(width_);
+    for (Index j = 0; j < width_; ++j) row_[j] = moderate(features[j], 1e30);
+    if (const Index original = original_of(entry, tolerance); original >= 0) {
+      entries_[original].weight += entry.weight;
+      return {original, true};
+    }
+    if (place < size()) {
+      index(place, -1);
     } else {
       entries_.emplace_back();
       values_.resize(size() * width_);
     }
     entries_[place] = entry;
-    for (Index j = 0; j < width_; ++j) values_[place * width_ + j] = moderate(features[j], 1e30);
-    return place;
+    std::ranges::copy(row_, values_.begin() + place * width_);
+    index(place, 1);
+    return {place};
   }
 
   void archive(Archive& archive, Index width, Index actions) {
@@ -94,9 +116,47 @@ class Sample {
     archive.each("sample.shaped", entries_, &Entry::shaped);
     for (Entry& entry : entries_)
       archive.values("sample.residuals", entry.residuals.data(), kTrees);
+    if (archive.restoring()) index_contexts();
   }
 
  private:
+  // Where contexts are few, repeats are to be expected. So a row may have one copy for this many
+  // other rows.
+  static constexpr Index kRowsPerCopy = 8;
+
+  // The rows that have one context. If it is only one, the sum of their places is its place.
+  struct Holders {
+    Index count = 0, places = 0;
+  };
+
+  std::uint64_t hash(const float* row) const {
+    std::uint64_t total = 0;
+    for (Index j = 1; j < width_; ++j) total += mix(j << 32 | same_bits<std::uint32_t>(row[j]));
+    return total;
+  }
+
+  void index(Index place, int sign) {
+    const auto holders = contexts_.try_emplace(hash(row(place))).first;
+    holders->second.places += sign * place;
+    if ((holders->second.count += sign) == 0) contexts_.erase(holders);
+  }
+
+  void index_contexts() {
+    contexts_.clear();
+    for (Index place = 0; place < size(); ++place) index(place, 1);
+  }
+
+  // The place of the row that `row_` and this entry are a copy of, or −1.
+  Index original_of(const Entry& entry, double tolerance) const {
+    const auto holders = contexts_.find(hash(row_.data()));
+    if (holders == contexts_.end() || holders->second.count > 1) return -1;
+    const Entry& other = entries_[holders->second.places];
+    const bool same =
+        other.action == entry.action && std::fabs(other.reward - entry.reward) <= tolerance;
+    return same && other.weight * kRowsPerCopy < entry.weight * size() ? holders->second.places
+                                                                       : -1;
+  }
+
   Index capacity(Index width) const {
     const double fitting = std::min(kMostRows, kMostBytes / (4 * std::max<Index>(1, width)));
     return std::max(16.0, std::min(fitting, 1 / (1 - discount_)));
@@ -114,6 +174,8 @@ class Sample {
   Index width_ = 0;
   std::vector<float> values_;
   std::vector<Entry> entries_;
+  std::unordered_map<std::uint64_t, Holders> contexts_;
+  std::vector<float> row_;  // Working space.
 };
 
 }  // namespace lmcts::online::forest

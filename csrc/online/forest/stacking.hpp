@@ -1,5 +1,5 @@
-// The ridge regression that turns the trees' features into a correction of the linear model. All
-// actions share it, and it says nothing until the features have proved their worth.
+// The ridge regression that turns the local statistics into a correction of the base model. All
+// actions share it, and it says nothing until those features have proved their worth.
 #pragma once
 
 #include "online/algebra/products.hpp"
@@ -36,7 +36,10 @@ class StackingRidge {
   void solve() {
     if (!(weight_ > 0 && squares_ > 0)) return;
     Rows hessian = products_, inverse(kFeatures);
-    for (Index i = 0; i < kFeatures; ++i) hessian[i][i] += weight_ / examples_;
+    for (Index i = 0; i < kFeatures; ++i) {
+      const bool unused = estimates_residual(i) && cross_products_[i] < 0;
+      hessian[i][i] += unused ? 1e20 * weight_ : weight_ / examples_;
+    }
     if (!extend_inverse_factor(inverse, std::move(hessian))) return;
     Vector whitened(kFeatures);
     inverse.multiply<Rows::kLowerTriangle>(cross_products_.data(), whitened.data(), 0, kFeatures);
@@ -53,20 +56,26 @@ class StackingRidge {
   }
 
   void archive(Archive& archive) {
-    products_.archive(archive, "blend.products", kFeatures, kFeatures, Rows::kLowerTriangle);
-    archive.array("blend.pull", cross_products_, kFeatures);
-    archive.array("blend.fitted", fitted_, kFeatures);
-    archive.array("blend.coefficients", coefficients_, kFeatures);
-    archive.number("blend.squares", squares_, 0);
-    archive.number("blend.weight", weight_, 0);
-    archive.number("blend.examples", examples_, 0);
-    archive.number("blend.gains", gains_);
-    archive.number("blend.gain_squares", gain_squares_, 0);
-    archive.number("blend.error_variance", error_variance_, 0);
-    archive.number("blend.trust", trust_, 0);
+    products_.archive(archive, "stacking.products", kFeatures, kFeatures, Rows::kLowerTriangle);
+    archive.array("stacking.cross_products", cross_products_, kFeatures);
+    archive.array("stacking.fitted", fitted_, kFeatures);
+    archive.array("stacking.coefficients", coefficients_, kFeatures);
+    archive.number("stacking.squares", squares_, 0);
+    archive.number("stacking.weight", weight_, 0);
+    archive.number("stacking.examples", examples_, 0);
+    archive.number("stacking.gains", gains_);
+    archive.number("stacking.gain_squares", gain_squares_, 0);
+    archive.number("stacking.error_variance", error_variance_, 0);
+    archive.number("stacking.trust", trust_, 0);
   }
 
  private:
+  // These features each estimate the residual itself. Leaving a row out makes them lean away from
+  // its residual, so one that correlates negatively with the residuals is not used.
+  static bool estimates_residual(Index feature) {
+    return feature < 6 || feature == 10 || feature == 11;
+  }
+
   // Trust needs a closer fit than useless features would give, where examples repeat. It also needs
   // gains on examples not yet learned, in their own standard deviations, which no wild reward
   // gives.

@@ -10,19 +10,8 @@ namespace {
 // Draws are made so many at a time, or fewer where their scores would not stay in the cache.
 constexpr Index kWidestVote = 128, kScoresAtOnce = 1 << 17;
 
-// Two actions whose ranges of this many standard deviations do not meet trade places in fewer than
-// one draw in 30,000. The worse one is not drawn.
-constexpr double kContenderRange = 4;
-
 void require_finite(bool finite) {
   if (!finite) throw Divergence("the model's scores are not finite; scale the features down");
-}
-
-double at_or_zero(const Vector& column, Index i) { return column.empty() ? 0 : column[i]; }
-
-// Where nothing is added to the mean rewards, the predictors have the same order.
-bool needs_link(const Scores& scores) {
-  return !facts(scores.family).quadratic() && !scores.shift.empty();
 }
 
 Index best_of(const Vector& scores, Stream& stream) {
@@ -77,10 +66,9 @@ void Policy::draw_once(const Scores& scores, bool as_rewards, Stream& stream) {
     scores.draw_shared(1, shared_);
     for (Index a = 0; a < count; ++a) drawn_[a] += shared_[a][0];
   }
-  if (as_rewards || needs_link(scores)) {
-    for (double& score : drawn_) score = scores.link(score);
+  for (Index a = 0; (as_rewards || !scores.shift.empty()) && a < count; ++a) {
+    drawn_[a] = scores.score_at(a, drawn_[a]);
   }
-  for (Index a = 0; a < std::ssize(scores.shift); ++a) drawn_[a] += scores.shift[a];
   for (Index a = 0; a < std::ssize(scores.shift_sd); ++a) {
     drawn_[a] += width * scores.shift_sd[a] * zeta[a];
   }
@@ -110,17 +98,13 @@ void Policy::sample_means(const Scores& scores, Index draws, Stream& stream, con
 void Policy::find_contenders(const Scores& scores) {
   contenders_ = open_;
   if (scores.draw_shared) return;
-  const double range = kContenderRange * std::sqrt(scores.temperature);
-  const bool linked = needs_link(scores);
-  const auto link = [&](double predictor) { return linked ? scores.link(predictor) : predictor; };
   double assured = -kInfinity;
   drawn_.resize(scores.size());
   for (const Index a : open_) {
-    const double reach = range * std::sqrt(scores.variance(a)), shift = at_or_zero(scores.shift, a);
-    const double beyond = range * at_or_zero(scores.shift_sd, a);
-    assured = std::max(assured, link(scores.mean[a] - reach) + shift - beyond);
-    drawn_[a] = link(scores.mean[a] + reach) + shift + beyond;
-    require_finite(std::isfinite(drawn_[a]));
+    const auto [low, high] = scores.range(a, std::sqrt(scores.variance(a)));
+    require_finite(std::isfinite(low + high));
+    assured = std::max(assured, low);
+    drawn_[a] = high;
   }
   std::erase_if(contenders_, [&](Index a) { return drawn_[a] < assured; });
 }
@@ -155,10 +139,11 @@ void Policy::draw_votes(const Scores& scores, Index draws, Stream& stream) {
     if (scores.draw_shared) add(1, shared_[a], first, 2 * half);
     if (scores.shift.empty()) continue;
     with_family(scores.family, [&]<class F>(F) {
-      const double highest = needs_link(scores) ? Scores::kHighestPredictor : kInfinity;
+      const double highest = scores.needs_link() ? Scores::kHighestPredictor : kInfinity;
+      const double factor = scores.factor.empty() ? 1 : scores.factor[a];
       for (Index j = 0; j < 2 * half; j += kWidth) {
         const Vec<double> predictor = clamp_lanes<double>(load(first + j), -highest, highest);
-        store(first + j, F::mean(predictor) + scores.shift[a]);
+        store(first + j, factor * F::mean(predictor) + scores.shift[a]);
       }
     });
     if (added) add_normals(scores.shift_sd[a], zeta + i * half);

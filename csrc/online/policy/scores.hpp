@@ -4,7 +4,7 @@
 // With independent standard normals ε, η and ζ, and T the temperature, a draw of action a is
 //
 //     predictor  zₐ = meanₐ + √T·(Σₖ loadingₐₖ·εₖ + sdₐ·ηₐ)
-//     score      sₐ = g(zₐ) + shiftₐ + √T·shift_sdₐ·ζₐ
+//     score      sₐ = factorₐ·g(zₐ) + shiftₐ + √T·shift_sdₐ·ζₐ
 //
 // where g is the family's mean function. So the spreads below are the posterior's own, at T = 1.
 #pragma once
@@ -21,10 +21,12 @@ struct Scores {
   Family family = Family::kGaussian;
   double temperature = 1;
   double origin = 0;  // What gaussian rewards are measured from. It changes no choice.
+  double lowest = -kInfinity, highest = kInfinity;  // Of a mean reward.
 
   // One number for each action. All but `mean` may be empty, for zeros.
   Vector mean, sd;
   Vector shift, shift_sd;  // In the rewards' units: the forest's correction, and any bonus.
+  Vector factor;  // Empty for ones. It needs `shift`, and is for rewards/two_parts.hpp to set.
 
   // Action a has the loadings from loading_ends[a − 1] up to loading_ends[a], if there are any.
   struct Loading {
@@ -40,10 +42,13 @@ struct Scores {
   // may be given any finite values.
   std::function<void(Index draws, Rows& out)> draw_shared;
 
-  // Where actions are owed plays (forced_plays.hpp): the rows learned, and how many of them an
-  // action's estimate rests on.
-  double rows = 0;
-  std::function<double(Index action)> plays;
+  // For forced_plays.hpp. No action is owed any unless `plays` is set.
+  double rows = 0;                            // All that were learned.
+  std::function<double(Index action)> plays;  // How many of them an action's estimate rests on.
+  std::function<bool(Index action)> steady;   // Whether its rewards have hardly varied. Optional.
+  bool first_plays = false, long_tails = true;
+  double reward_deviation = 0;  // The standard deviation of all rewards.
+  const double* bonus = nullptr;
 
   Index size() const { return std::ssize(mean); }
 
@@ -52,16 +57,23 @@ struct Scores {
     family = of_rewards;
     temperature = of_draws;
     origin = of_gaussian;
-    for (Vector* column : {&mean, &sd, &shift, &shift_sd}) column->clear();
+    lowest = facts(family).lowest_reward;
+    highest = facts(family).highest_reward;
+    for (Vector* column : {&mean, &sd, &shift, &shift_sd, &factor}) column->clear();
     loadings.clear();
     loading_ends.clear();
     shared_noises = 0;
     draw_shared = nullptr;
     plays = nullptr;
+    steady = nullptr;
+    first_plays = false;
+    long_tails = true;
+    bonus = nullptr;
   }
 
-  // One number for each action, or null for none.
-  void add_bonus(const double* bonus) {
+  // One number for each action, or null for none. It comes last, and must outlive the choice.
+  void add_bonus(const double* added) {
+    bonus = added;
     if (!bonus) return;
     shift.resize(size());
     for (Index a = 0; a < size(); ++a) shift[a] += bonus[a];
@@ -89,14 +101,30 @@ struct Scores {
   }
   static constexpr double kHighestPredictor = 300;
 
-  // An action's mean reward with no noise drawn, or with the given score. Within the family's
-  // range.
-  double reward(Index action) const {
-    return reward_at(link(mean[action]) + (shift.empty() ? 0 : shift[action]));
+  // An action's score at a predictor, with no noise on its shift.
+  double score_at(Index action, double predictor) const {
+    return (factor.empty() ? 1 : factor[action]) * link(predictor) +
+           (shift.empty() ? 0 : shift[action]);
   }
-  double reward_at(double score) const {
-    const FamilyFacts range = facts(family);
-    return std::clamp(origin + score, range.lowest_reward, range.highest_reward);
+
+  // An action's mean reward with no noise drawn, and that which a score stands for.
+  double reward(Index action) const { return reward_at(score_at(action, mean[action])); }
+  double reward_at(double score) const { return std::clamp(origin + score, lowest, highest); }
+
+  // Where nothing is added to the mean rewards, the predictors have their order and stand for them.
+  bool needs_link() const { return !facts(family).quadratic() && !shift.empty(); }
+
+  // The range outside of which an action's draws are too rare to change a choice, if its predictor
+  // has this standard deviation. Two actions whose ranges do not meet trade places in fewer than
+  // one draw in 30,000.
+  std::pair<double, double> range(Index action, double deviation) const {
+    const double width = 4 * std::sqrt(temperature);
+    double low = mean[action] - width * deviation, high = mean[action] + width * deviation;
+    if (shift.empty()) return {low, high};
+    low = score_at(action, low);
+    high = score_at(action, high);
+    const double beyond = shift_sd.empty() ? 0 : width * shift_sd[action];
+    return {std::min(low, high) - beyond, std::max(low, high) + beyond};
   }
 };
 

@@ -1,12 +1,28 @@
 #include "online/prior/variances.hpp"
 
+#include <numeric>
+#include <utility>
+
 namespace lmcts::online {
 namespace {
 
 using Grid = std::array<double, Evidence::kPoints>;
 
-// The hyperprior's density in log v rises as v^kRise up to the expected variance, and falls as 1/v.
-constexpr double kRise = 1.5;
+// The values below are from a factorial experiment on the tuning families of bench/suite.
+
+// Up to the expected variance, the hyperprior's density in log v rises as this power of v, for a
+// group's own variance and for the pool's. Beyond it, the density falls as 1/v.
+constexpr double kOwnRise = 1, kPooledRise = 0.5;
+
+// About so many groups of a pool are expected to have a variance of their own.
+constexpr double kGroupsApart = 2;
+
+// Draws are cooler than the posterior, so they would not reach an effect that the rows have not yet
+// shown. Where a group's effects are well measured, a wider prior hardly changes their estimates,
+// so it is widened by 1 + kWidening·(the share of a typical weight that the rows determine)⁴.
+constexpr double kWidening = 16;
+
+constexpr double kSlab = 16;  // The variance of a weight that stands out.
 
 // Scales log probabilities so that their exponentials sum to 1, and takes those.
 Grid normalised(Grid logs) {
@@ -23,6 +39,7 @@ void Evidence::add(double precision, double precision_times_mean) {
   const double square = precision_times_mean * precision_times_mean;
   if (!(precision > 0 && precision < 1e100 && square < 1e200)) return;
   ++weights_;
+  precisions_ += precision;
   for (int i = 0; i < kPoints; ++i) {
     const double factor = 1 + variance_at(i) * precision;
     sums_[i] += variance_at(i) * square / factor;
@@ -32,29 +49,62 @@ void Evidence::add(double precision, double precision_times_mean) {
   for (int i = 0; i < kPoints; ++i) sums_[i] -= std::log(std::exchange(products_[i], 1));
 }
 
-void Evidence::add(const Evidence& more) {
-  for (int i = 0; i < kPoints; ++i) sums_[i] += 2 * more.log_likelihood(i);
-  weights_ += more.weights_;
-}
-
 double Evidence::log_likelihood(int point) const {
   return (sums_[point] - std::log(products_[point])) / 2;
 }
 
 Vector fit_variances(std::span<const Evidence> groups, double expected) {
-  Vector variances;
+  const double count = groups.size();
+  Grid own, pooled;  // The chances of a group's own variance, and the log chances of the pool's.
+  for (int i = 0; i < Evidence::kPoints; ++i) {
+    const double gap = std::log(Evidence::variance_at(i) / expected);
+    own[i] = std::min(kOwnRise * gap, -gap);
+    pooled[i] = std::min(kPooledRise * gap, -gap);
+  }
+  own = normalised(own);
+  const double apart = kGroupsApart / (kGroupsApart + count - 1);
+
+  std::vector<Grid> likelihoods;
+  Vector alone;  // ε times each group's marginal likelihood under a variance of its own.
   for (const Evidence& group : groups) {
     Grid logs;
+    for (int i = 0; i < Evidence::kPoints; ++i) logs[i] = group.log_likelihood(i);
+    const Grid& likelihood = likelihoods.emplace_back(normalised(logs));
+    alone.push_back(apart * std::inner_product(own.begin(), own.end(), likelihood.begin(), 0.0));
     for (int i = 0; i < Evidence::kPoints; ++i) {
-      const double gap = std::log(Evidence::variance_at(i) / expected);
-      logs[i] = group.log_likelihood(i) + std::min(kRise * gap, -gap);
+      pooled[i] += std::log((1 - apart) * likelihood[i] + alone.back());
     }
-    const Grid posterior = normalised(logs);
-    double mean = 0;
-    for (int i = 0; i < Evidence::kPoints; ++i) mean += posterior[i] * Evidence::variance_at(i);
-    variances.push_back(mean);
+  }
+  pooled = normalised(pooled);
+
+  // The one variance that shrinks a typical weight as the posterior over v does on average.
+  Vector variances;
+  for (std::size_t g = 0; g < groups.size(); ++g) {
+    Grid chances;
+    double chance_apart = 0, kept = 0, shrunk = 0;
+    for (int i = 0; i < Evidence::kPoints; ++i) {
+      const double together = (1 - apart) * likelihoods[g][i];
+      chances[i] = pooled[i] * together / (together + alone[g]);
+      chance_apart += pooled[i] * alone[g] / (together + alone[g]);
+    }
+    for (int i = 0; i < Evidence::kPoints; ++i) {
+      const double v = Evidence::variance_at(i);
+      const double chance =
+          chances[i] + chance_apart * apart * own[i] * likelihoods[g][i] / alone[g];
+      kept += chance * v / (1 + v * groups[g].mean_precision());
+      shrunk += chance / (1 + v * groups[g].mean_precision());
+    }
+    variances.push_back(kept / shrunk * (1 + kWidening * std::pow(1 - shrunk, 4)));
   }
   return variances;
+}
+
+Standout standout(double precision, double precision_times_mean, double group_variance,
+                  double odds) {
+  const double factor = 1 / (1 + group_variance * precision);
+  const double b = factor * precision_times_mean, narrowing = 1 + kSlab * factor * precision;
+  odds *= std::exp(std::fmin(kSlab * b * b / narrowing / 2, 50)) / std::sqrt(narrowing);
+  return {odds / (1 + odds), kSlab * odds / (narrowing + odds)};
 }
 
 }  // namespace lmcts::online

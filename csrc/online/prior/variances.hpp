@@ -5,6 +5,11 @@
 // marginal likelihood is
 //
 //     log m(v) = ½ Σ (v·b²/(1 + v·p) − log(1 + v·p))
+//
+// Groups of one pool follow the exchangeable-nonexchangeable model (Neuenschwander et al. 2016):
+// each has the pool's variance, or with a chance ε a variance of its own. So no amount of evidence
+// about the others can make a group sure that its own effects are small, and a prior that is too
+// narrow cannot confirm itself by ending the exploration that would refute it.
 #pragma once
 
 #include <array>
@@ -23,14 +28,15 @@ class Evidence {
 
   // One weight's p and b. It costs a few vector divisions.
   void add(double precision, double precision_times_mean);
-  void add(const Evidence& more);
 
   double log_likelihood(int point) const;
+  double mean_precision() const { return weights_ > 0 ? precisions_ / weights_ : 0; }
   Index weights() const { return weights_; }
 
  private:
   // The logarithms are taken of products of many factors, when those grow large.
   std::array<double, kPoints> sums_ = {}, products_ = ones();
+  double precisions_ = 0;
   Index weights_ = 0;
 
   static constexpr std::array<double, kPoints> ones() {
@@ -43,5 +49,14 @@ class Evidence {
 // The variance for each group of one pool: groups that are thought alike until their evidence says
 // otherwise. `expected` is each one's variance before any evidence.
 Vector fit_variances(std::span<const Evidence> groups, double expected);
+
+// A spike and slab for one weight (Mitchell and Beauchamp 1988): with these prior odds it is far
+// larger than its group's others, as the effect of a small segment may be.
+struct Standout {
+  double chance;    // That it is.
+  double variance;  // What to add to its group's variance for that.
+};
+Standout standout(double precision, double precision_times_mean, double group_variance,
+                  double odds);
 
 }  // namespace lmcts::online

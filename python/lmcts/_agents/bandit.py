@@ -49,7 +49,9 @@ class Bandit(Stored, Generic[A]):
 
     Args:
         actions: Their names: distinct strings, numbers or enums of either, at most 10,000.
-        family: "gaussian", "bernoulli" or "poisson".
+        family: "auto" models whether a reward is zero apart from its size, which suits clicks, real
+            numbers and revenue alike. Or "gaussian", "bernoulli" or "poisson". With another
+            `model`, or a given `ridge` or `noise_variance`, "auto" means "gaussian".
         features: "auto" also learns curves and interactions, where they help. "linear" is one
             linear model for each action, which is also what "auto" means with another `model` or
             a given `ridge`.
@@ -69,7 +71,7 @@ class Bandit(Stored, Generic[A]):
     def __init__(
         self,
         actions: Iterable[A],
-        family: str = "gaussian",
+        family: str = "auto",
         *,
         features: Literal["auto", "linear"] = "auto",
         text: Iterable[str | int] = (),
@@ -85,7 +87,7 @@ class Bandit(Stored, Generic[A]):
             raise TypeError(f"model is {model!r}; expected an agent class, such as lmcts.LMCTS")
         _refuse_overrides(model)
         super().__init__(seed)
-        self._family = checks.one_of("family", family, model._families)
+        self._family = family = model._bandit_family(family, model_options)
         self._rewards = Rewards(family, reward_range)
         self._model = model
         curves = checks.one_of("features", features, ("auto", "linear")) == "auto"
@@ -397,7 +399,7 @@ class Bandit(Stored, Generic[A]):
         super()._restore(state, network)
         model = state["model"]
         self._model = class_named(model) if isinstance(model, str) else model
-        checks.one_of("family", self._family, self._model._families)
+        checks.one_of("family", self._family, [self._model._bandit_family(self._family, {})])
         self._rewards = Rewards.from_state(self._family, state["rewards"])
         self._schema = Schema.from_state(state["schema"])
         learner = self._model._learner_from_state(state["learner"], network)

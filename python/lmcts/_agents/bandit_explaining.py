@@ -34,7 +34,8 @@ class BanditReport:
         self._learner, self._posterior, self._slots = learner, learner.posterior, offer.slots
         self._schema, self._columns = schema, Columns(schema.features())
         tallies = intervals.Tallies(*self._posterior.tallies())
-        self._explainer = Explainer(family, rewards, tallies)
+        parts = self._posterior.parts()
+        self._explainer = Explainer(family, rewards, tallies, parts and intervals.Parts(*parts))
         rows = tallies.rows[offer.slots].astype(int).tolist()
         self._subjects = Subjects(offer.names, offer.names, rows)
         self._played = tallies.weight[offer.slots] > 0
@@ -60,9 +61,11 @@ class BanditReport:
         effects, beliefs, notes = np.zeros((len(self._slots), 0)), None, self._notes()
         if self._names:
             others = self._posterior.sample_rows(self._affordable_rows() // 2)
-            if len(others) == 0:
-                average = self._posterior.feature_moments()[0]
-                others = np.tile(average, (self._affordable_rows() // _FEWEST_ROWS, 1))
+            centre, spread = self._posterior.feature_moments()
+            if len(others) == 0 and self._explainer.family == "gaussian":
+                others = np.tile(centre, (self._affordable_rows() // _FEWEST_ROWS, 1))
+            elif len(others) == 0:  # Through a link, the average row is not of average reward.
+                others = self._columns.made_up_rows(centre, spread, self._affordable_rows() // 2)
             effects = self._columns.effects(self._means, row, others)
         if self._modelled:
             beliefs = intervals.Beliefs(*self._posterior.beliefs(row[None], self._slots))

@@ -27,7 +27,8 @@ class LMCTS(Model):
         dim: How many features an arm has, at most 4,096.
         family: "gaussian" for any real reward, "bernoulli" for rewards in [0, 1], or "poisson" for
             counts.
-        temperature: 1 is the Bayesian posterior and 0 is greedy.
+        temperature: 1 is the Bayesian posterior and 0 is greedy. "auto" explores as far as the
+            traffic does not do so by itself.
         ridge: The precision of a prior around zero for every coefficient, the intercept included.
             None is a prior that follows each feature's units, and learns how large the effects are.
         noise_variance: Of gaussian rewards. None estimates it. For the other families it is 1.
@@ -45,7 +46,7 @@ class LMCTS(Model):
         dim: int,
         family: str = "gaussian",
         *,
-        temperature: float = 0.4,
+        temperature: float | Literal["auto"] = "auto",
         ridge: float | None = None,
         noise_variance: float | None = None,
         intercept: bool = True,
@@ -176,8 +177,17 @@ class LMCTS(Model):
         self._native.reseed(native_seed(self._rng))
 
     @classmethod
+    def _bandit_family(cls, family: object, options: dict[str, Any]) -> str:
+        """A given prior or noise, or the lack of an intercept, is about one linear model."""
+        given = any(options.get(name) is not None for name in ("ridge", "noise_variance"))
+        if family == "auto" and not given and options.get("intercept", True):
+            return "auto"
+        return super()._bandit_family(family, options)
+
+    @classmethod
     def _learner(cls, family: str, curves: bool, seed: Seed, options: dict[str, Any]) -> Learner:
-        checked = cls(1, family, seed=0, **options)._options
+        checked = cls(1, "gaussian" if family == "auto" else family, seed=0, **options)._options
+        checked["family"] = family
         return DenseLearner(checked, curves and checked["ridge"] is None, seed)
 
     @classmethod

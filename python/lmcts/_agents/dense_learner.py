@@ -25,9 +25,13 @@ def checked_options(
             raise ValueError(f"discount is {discount!r}; expected a number up to 1, or 'auto'")
     else:
         discount = checks.positive("discount", discount, highest=1)
+    if not isinstance(temperature, str):
+        temperature = checks.number("temperature", temperature, 0, checks.MAX_MAGNITUDE)
+    elif temperature != "auto":
+        raise ValueError(f"temperature is {temperature!r}; expected a number from 0, or 'auto'")
     return {
         "family": family,
-        "temperature": checks.number("temperature", temperature, 0, checks.MAX_MAGNITUDE),
+        "temperature": temperature,
         "ridge": checks.optional_scale("ridge", ridge),
         "noise_variance": checks.noise_variance(noise_variance, family),
         "intercept": checks.flag("intercept", intercept),
@@ -80,6 +84,9 @@ class DenseLearner(Learner):
 
     def tallies(self) -> Floats:
         return self._native.tallies()
+
+    def parts(self) -> tuple[bool, float, Floats | None, float, float] | None:
+        return self._native.parts()
 
     def beliefs(self, row: Floats, slots: Indices) -> Floats:
         return self._native.beliefs(row, slots)

@@ -10,6 +10,7 @@ import numpy as np
 
 from lmcts._agents import intervals
 from lmcts._agents.explanation import Estimate, Explanation
+from lmcts._core.families import FAMILIES
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Indices
 
@@ -30,8 +31,18 @@ class Drivers(NamedTuple):
 
 
 class Explainer:
-    def __init__(self, family: str, rewards: Rewards, tallies: intervals.Tallies) -> None:
-        self._family, self._rewards, self._tallies = family, rewards, tallies
+    def __init__(
+        self,
+        family: str,
+        rewards: Rewards,
+        tallies: intervals.Tallies,
+        parts: intervals.Parts | None = None,
+    ) -> None:
+        if parts:
+            family = "bernoulli" if parts.has_chance else "gaussian"
+        self.family, self._rewards, self._tallies, self._parts = family, rewards, tallies, parts
+        bounds = parts or FAMILIES[family]
+        self._lowest, self._highest = bounds.lowest, bounds.highest
 
     def summary(
         self,
@@ -43,7 +54,10 @@ class Explainer:
         compared: bool = True,
     ) -> Explanation:
         """Of the rewards that these slots of the tallies earned. The drivers are typical sizes."""
-        means, ends, draws = intervals.of_tallies(self._family, self._tallies, slots)
+        if self._parts and self._parts.has_chance:
+            means, ends, draws = intervals.of_parts(self._parts, self._tallies, slots)
+        else:
+            means, ends, draws = intervals.of_tallies(self.family, self._tallies, slots)
         unknown = np.full(len(means), np.nan)
         chances = _chances_of_best(draws) if compared else unknown
         return self._result(subjects, means, ends, chances, sizes, unknown, notes)
@@ -60,10 +74,10 @@ class Explainer:
     ) -> Explanation:
         """In one context. Subjects that share noise need (draws, n) `draws` of their scores."""
         ends, chances = np.full((2, len(means)), np.nan), np.full(len(means), np.nan)
-        if beliefs is not None and intervals.have_unit(self._family, self._tallies):
-            ends = intervals.of_beliefs(self._family, beliefs, self._tallies)
+        if beliefs is not None and intervals.have_unit(self.family, self._tallies):
+            ends = intervals.of_beliefs(self.family, beliefs, self._tallies)
             if draws is None:
-                draws = intervals.independent_draws(self._family, beliefs)
+                draws = intervals.independent_draws(self.family, beliefs)
             chances = _chances_of_best(draws)
         effects = -drivers.effects if self._rewards.costs else drivers.effects
         baselines = self._rewards.reported(means) - effects.sum(axis=1)
@@ -80,6 +94,8 @@ class Explainer:
         baselines: Floats,
         notes: Iterable[str],
     ) -> Explanation:
+        if self._lowest < self._highest:
+            ends = ends.clip(self._lowest, self._highest)
         means, ends = self._rewards.reported(means), np.sort(self._rewards.reported(ends), axis=0)
         lows, highs = np.minimum(ends[0], means), np.maximum(ends[1], means)
         estimates = {}

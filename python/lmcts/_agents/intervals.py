@@ -27,13 +27,25 @@ class Tallies(NamedTuple):
     squares: Floats
 
 
+class Parts(NamedTuple):
+    """Of family="auto". Where it has a chance, the tallies are of whether a reward was non-zero."""
+
+    has_chance: bool
+    common_size: float
+    size_tallies: Floats | None
+    """(4, actions), of the non-zero rewards, unless those all have the common size."""
+    lowest: float
+    highest: float
+
+
 class Beliefs(NamedTuple):
-    """In one context: each action's linear predictor, and the curves' change to its mean."""
+    """In one context, each action's mean is factor·g(predictor) + change, for the family's g."""
 
     predictor: Floats
     predictor_sd: Floats
     change: Floats
     change_sd: Floats
+    factor: Floats | float = 1.0
 
 
 def of_tallies(family: str, tallies: Tallies, slots: Indices) -> tuple[Floats, Floats, Floats]:
@@ -58,6 +70,32 @@ def of_tallies(family: str, tallies: Tallies, slots: Indices) -> tuple[Floats, F
     return mean, values[:2], np.random.default_rng(0).permuted(values[2:], axis=0)
 
 
+def of_parts(parts: Parts, chances: Tallies, slots: Indices) -> tuple[Floats, Floats, Floats]:
+    """The same for a chance times a size."""
+    from scipy import special
+
+    mean, ends, draws = of_tallies("bernoulli", chances, slots)
+    if parts.size_tallies is None:
+        size = parts.common_size or 1.0
+        return mean * size, np.sort(ends * size, axis=0), draws * size
+    sizes = Tallies(*parts.size_tallies)
+    overall = np.average(sizes.mean, weights=sizes.weight)
+    spread = (sizes.squares + sizes.weight * (sizes.mean - overall) ** 2).sum() / sizes.weight.sum()
+    _, weight, own, squares = (t[slots] for t in sizes)
+    centre = np.where(weight > 0, own, overall)
+    variance = (squares + _SHARED_ROWS * spread) / (np.maximum(weight - 1, 0) + _SHARED_ROWS)
+    if not parts.lowest < 0 < parts.highest:  # A few sizes understate a long tail's spread.
+        variance = np.maximum(variance, spread * (centre / overall) ** 2)
+    variance, levels = variance / np.maximum(weight, 1), _levels(len(slots))[:, None]
+    if parts.lowest < 0 < parts.highest:
+        values = centre + np.sqrt(variance) * special.stdtrit(weight + 1, levels)
+    else:  # An inverse gamma, as for the mean of exponential sizes.
+        shape = np.maximum(1, centre**2 / np.maximum(variance, 1e-12 * centre**2))
+        values = centre * shape / special.gammaincinv(shape, levels)
+    draws = draws * np.random.default_rng(1).permuted(values, axis=0)
+    return mean * centre, np.quantile(draws, TAILS, axis=0), draws
+
+
 def have_unit(family: str, tallies: Tallies) -> bool:
     """Gaussian rewards that are all equal give no unit for the noise."""
     means = tallies.mean[tallies.weight > 0]
@@ -70,10 +108,11 @@ def of_beliefs(family: str, beliefs: Beliefs, tallies: Tallies) -> Floats:
 
     freedom = tallies.weight.sum() + 1 if family == "gaussian" else np.inf
     link, quantiles = FAMILIES[family], special.stdtrit(freedom, np.array(TAILS)[:, None])
-    linear = link.mean(beliefs.predictor)
-    margins = link.mean(beliefs.predictor + quantiles * beliefs.predictor_sd) - linear
+    linear = beliefs.factor * link.mean(beliefs.predictor)
+    reach = np.sign(beliefs.factor) * quantiles * beliefs.predictor_sd
+    margins = beliefs.factor * link.mean(beliefs.predictor + reach) - linear
     margins = np.sign(quantiles) * np.hypot(margins, quantiles * beliefs.change_sd)
-    return np.clip(linear + beliefs.change + margins, link.lowest, link.highest)
+    return np.asarray(linear + beliefs.change + margins)
 
 
 def independent_draws(family: str, beliefs: Beliefs) -> Floats:
@@ -83,8 +122,8 @@ def independent_draws(family: str, beliefs: Beliefs) -> Floats:
     count, link = len(beliefs.predictor), FAMILIES[family]
     normals = np.tile(special.ndtri(_levels(count))[:, None], (2, 1, count))
     linear, curved = np.random.default_rng(0).permuted(normals, axis=1)
-    draws = link.mean(beliefs.predictor + beliefs.predictor_sd * linear)
-    return np.clip(draws + beliefs.change + beliefs.change_sd * curved, link.lowest, link.highest)
+    draws = beliefs.factor * link.mean(beliefs.predictor + beliefs.predictor_sd * linear)
+    return np.asarray(draws + beliefs.change + beliefs.change_sd * curved)
 
 
 def _levels(actions: int) -> Floats:

@@ -36,8 +36,11 @@ class Posterior(Protocol):
     def tallies(self) -> Floats:
         """(4, actions), as `intervals.Tallies` names them."""
 
+    def parts(self) -> tuple[bool, float, Floats | None, float, float] | None:
+        """As `intervals.Parts` names them, if the family is "auto"."""
+
     def beliefs(self, row: Floats, slots: Indices) -> Floats:
-        """(4, slots) for one row, (1, dim), as `intervals.Beliefs` names them."""
+        """(5, slots) for one row, (1, dim), as `intervals.Beliefs` names them."""
 
     def sample_means(self, rows: Floats, slots: Indices, draws: int) -> Floats:
         """(rows, draws, slots) posterior draws of the mean rewards."""

@@ -13,7 +13,7 @@ from lmcts._agents.copies import Copies
 from lmcts._agents.learner import Learner
 from lmcts._core import checks
 from lmcts._core.display import described
-from lmcts._core.families import FAMILIES
+from lmcts._core.families import FAMILIES, GLM_FAMILIES
 from lmcts._core.protocols import Decision
 from lmcts._core.types import Floats, Seed, State
 from lmcts._saving import Fields, Stored
@@ -30,7 +30,7 @@ class Model(Stored):
         "family": "_family",
         "observations": "_observations",
     }
-    _families: ClassVar[Collection[str]] = tuple(FAMILIES)
+    _families: ClassVar[Collection[str]] = GLM_FAMILIES
     _max_dim: ClassVar[int] = checks.MAX_DIM
 
     def __init__(self, dim: int, family: str, seed: Seed) -> None:
@@ -190,6 +190,12 @@ class Model(Stored):
         with suppress(FloatingPointError):
             twin.predict(arms)
             twin.update(arms[twin.choose(arms)], 0.0)
+
+    @classmethod
+    def _bandit_family(cls, family: object, options: dict[str, Any]) -> str:
+        """The checked family of a `Bandit` with this model, for which "auto" is gaussian."""
+        allowed = checks.one_of("family", family, ("auto", *cls._families))
+        return "gaussian" if allowed == "auto" else allowed
 
     @classmethod
     def _learner(cls, family: str, curves: bool, seed: Seed, options: dict[str, Any]) -> Learner:

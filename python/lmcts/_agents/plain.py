@@ -128,7 +128,8 @@ class PlainLMCTS(Model):
                 X, rewards, family=self._family, ridge=self._ridge, weights=weights, **chain
             )
         self._theta = draw.theta[-1].copy()
-        return np.asarray(draw.theta @ arms.T)
+        # A matrix product may round a row by its place, which would decide between equal arms.
+        return np.asarray(np.vecdot(draw.theta[:, None], arms))
 
     def _learn(self, features: Floats, rewards: Floats, weights: Floats) -> None:
         if self._family == "gaussian":

@@ -12,7 +12,7 @@ from lmcts._agents.dense_learner import checked_options, native_seed
 from lmcts._agents.explanation import Explanation
 from lmcts._core import checks
 from lmcts._core.display import described
-from lmcts._core.families import FAMILIES
+from lmcts._core.families import GLM_FAMILIES
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Seed, State
@@ -296,6 +296,6 @@ class Ranker(Stored):
 
 
 def _options(family: object, temperature: object, discount: object) -> State:
-    family = checks.one_of("family", family, tuple(FAMILIES))
+    family = checks.one_of("family", family, GLM_FAMILIES)
     checked = checked_options(family, temperature, None, None, True, discount)
     return {name: checked[name] for name in ("family", "temperature", "discount")}

@@ -31,3 +31,9 @@ FAMILIES = {
     "bernoulli": Family(0.0, 1.0, _sigmoid, lambda mean: mean * (1.0 - mean)),
     "poisson": Family(0.0, np.inf, _exponential, lambda mean: mean),
 }
+
+GLM_FAMILIES = tuple(FAMILIES)
+"""Those of a single generalised linear model."""
+
+# The two-part model of `Bandit` and `Ranker` allows any reward, and reports its means as they are.
+FAMILIES["auto"] = FAMILIES["gaussian"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lmcts._core import checks
-from lmcts._core.families import FAMILIES
+from lmcts._core.families import GLM_FAMILIES
 from lmcts.problems import _datasets, _options
 from lmcts.problems._protocol import Problem
 
@@ -46,7 +46,7 @@ def get(name_or_path: Any, **options: Any) -> Problem:
     make, written = _maker(name_or_path)
     options = written | options
     if (family := options.pop("family", None)) is not None:
-        checks.one_of("family", family, FAMILIES)
+        checks.one_of("family", family, GLM_FAMILIES)
     if not isinstance(make, partial):
         _options.require_known(name_or_path, options, inspect.signature(make).parameters)
     problem = make(**options)

@@ -123,7 +123,8 @@ Options options_for(Family family, double discount) {
   options.family = family;
   options.discount = discount;
   options.forgets_on_change = discount == 1;
-  options.temperature = 0.4;
+  options.temperature.reset();
+  options.two_parts = family == Family::kGaussian && discount == 1;
   return options;
 }
 

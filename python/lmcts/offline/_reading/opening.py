@@ -4,7 +4,7 @@ from typing import Any
 
 from lmcts import tables
 from lmcts._core import checks
-from lmcts._core.families import FAMILIES
+from lmcts._core.families import GLM_FAMILIES
 from lmcts._core.progress import bar
 from lmcts.offline._log.log import Known, Log, Roles
 from lmcts.offline._reading.event_log import event_log
@@ -22,7 +22,7 @@ def read_log(
 ) -> Log:
     """Every row's action, reward and propensity is checked before this returns."""
     if family is not None:
-        checks.one_of("family", family, FAMILIES)
+        checks.one_of("family", family, GLM_FAMILIES)
     if roles.reward is not None and roles.cost is not None:
         raise ValueError("both of reward and cost were given; expected one of the two")
     if roles.cost is not None and family == "poisson":
