@@ -21,7 +21,7 @@ constexpr double kLengthDiscount = 1 - 1.0 / 256, kFewestChanges = 2.5, kBagShar
 
 bool spells_whole_number(std::string_view text) {
   text.remove_prefix(text.starts_with('-'));
-  return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
+  return !text.empty() && std::ranges::all_of(text, [](char c) { return '0' <= c && c <= '9'; });
 }
 
 // `listed` is 0 for a number that was in no list. Two sizes of embedding may alternate.

@@ -26,6 +26,7 @@ bool starts_like(std::string_view text, std::string_view pattern) {
 // The hour and the weekday, from Monday as 0, of a date or a time in ISO 8601.
 std::optional<std::pair<int, int>> parse_time(std::string_view text) {
   using namespace std::chrono;
+  if (text.size() < 8 || text[0] > '9') return {};
   const auto two_digits = [&](int at) { return 10 * (text[at] - '0') + text[at + 1] - '0'; };
   int day_of_week = -1;
   if (starts_like(text, "0000-00-00")) {

@@ -83,9 +83,12 @@ class Numbers {
     if (has_sentinels()) sentinels_.observe(*values, parts_[0].tails);
     const double share = weight / (weight_ += weight);
     const auto count = [&](Part& part, double value) {
-      part.mean += share * (treated(part, value, true) - part.mean);
-      if (treatment_ != Treatment::kExact) part.tails.observe(value);
-      needs_restart_ |= treatment_ == Treatment::kWinsorised && part.tails.needs_restart();
+      if (treatment_ != Treatment::kExact) value = part.tails.observe(value);
+      if (treatment_ == Treatment::kWinsorised) {
+        value = part.tails.winsorised(value);
+        needs_restart_ |= part.tails.needs_restart();
+      }
+      part.mean += share * (value - part.mean);
     };
     each_folded(values, count, parts_);
   }

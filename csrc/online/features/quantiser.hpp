@@ -28,9 +28,10 @@ inline double power_of_two_in(double value) {
   return same_bits<double>(same_bits<std::uint64_t>(value) & 0x7FF0'0000'0000'0000u);
 }
 
-// `step` is a power of two, or 0.
+// `step` is a power of two, or 0. The last bit of the sum is worth one step, so adding rounds.
 inline double round_to(double value, double step) {
-  return step > 0 ? step * std::rint(value / step) : value;
+  const double large = 0x1.8p52 * step;
+  return (value + large) - large;
 }
 
 // Four bits that mostly differ for different values, and tell next to nothing about either.
@@ -77,6 +78,12 @@ class Quantiser {
   void refine() {
     centre_ = last_.value;
     scale_ = 8 * last_.step;
+  }
+
+  // Whether `follow` would change nothing.
+  bool fits(double low, double high) const {
+    return scale_ == 2 * (measured(high) - measured(low)) &&
+           centre_ == measured(low) / 2 + measured(high) / 2;
   }
 
   // The step shrinks at once, and at most doubles with each new value.

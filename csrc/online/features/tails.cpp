@@ -41,10 +41,12 @@ void Tails::calibrate(const std::vector<double>& values, std::size_t first, std:
 
 // Where the step falls so far that the earlier values are mostly rounding error, they are dropped.
 double Tails::round_and_adapt(double exact) {
+  const bool is_ordinary = is_full() && low_ <= exact && exact <= high_;
+  if (is_ordinary && quantiser_.fits(core_.first, core_.second)) return rounded(exact);
   const Quantiser::Rounded previous = quantiser_.last();
   const bool constant =
       sample_.size() == 1 && quantiser_.rows() == kConstantRows && rounded(exact) != exact;
-  if (constant || ((!is_full() || winsorised(exact) != exact) && quantiser_.collides(exact))) {
+  if (constant || (!is_ordinary && quantiser_.collides(exact))) {
     quantiser_.refine();
     if (!is_full()) forget(previous.value);
   } else {
