@@ -258,6 +258,13 @@ def test_many_categories_leave_room_for_a_later_column_and_vectors_share_theirs(
     assert list(bandit._schema.columns()) == list("abcde")
 
 
+def test_an_explanation_knows_a_column_under_any_spelling():
+    bandit = Bandit(["a"], seed=0)
+    bandit.update([{"User": {"Plan Type": k % 3}} for k in range(9)], "a", np.arange(9))
+    notes = bandit.explain({"user": {"plan_type": 1, "tariff": 2}}).notes
+    assert "It has learned nothing of 'user.tariff'." in notes
+
+
 def test_a_series_of_dicts_is_a_batch():
     assert features(pd.Series([{"x": 1}, {"x": 2}])) == [[1], [2]]
 

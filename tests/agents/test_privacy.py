@@ -29,14 +29,16 @@ def salaries(count, seed=0):
 
 
 def readable(secrets, arrays):
-    """Those that an array holds to the cent, as they are or measured from a saved origin."""
-    numbers = np.unique(np.concatenate([array.ravel() for array in arrays]).astype(float))
+    """Those that an array holds to its own precision, as they are or measured from the first."""
     origins = [0, secrets[0], -secrets[0]]
     wanted = np.concatenate([sign * secrets - origin for sign in (1, -1) for origin in origins])
-    wanted = wanted[np.abs(wanted - wanted.round()) > 0.1]
-    wanted = wanted[np.abs(wanted) > 10_000]  # Statistics meet smaller ones by chance.
-    above = np.searchsorted(numbers, wanted - 0.004).clip(max=len(numbers) - 1)
-    return wanted[np.abs(numbers[above] - wanted) <= 0.004]
+    wanted = wanted[(np.abs(wanted - wanted.round()) > 0.1) & (np.abs(wanted) > 10_000)]
+    found = np.zeros(len(wanted), bool)
+    for array in (array for array in arrays if array.dtype.kind == "f" and array.size):
+        numbers, slack = np.sort(array, None).astype(float), 0.004 if array.itemsize < 8 else 1e-6
+        above = np.searchsorted(numbers, wanted - slack).clip(max=len(numbers) - 1)
+        found |= np.abs(numbers[above] - wanted) <= slack
+    return wanted[found]
 
 
 def taught(agent, contexts, batch=False):

@@ -112,10 +112,11 @@ def test_an_embedding_may_change_its_size(kind, before, after, batch):
         assert agent.error(contexts[600:], truths[600:]) < 0.35
 
 
-def test_a_placeholder_among_embeddings_leaves_them_vectors(kind):
+@pytest.mark.parametrize("placeholder", [0, [0], [0.0, 0.0]])
+def test_a_placeholder_among_embeddings_leaves_them_vectors(kind, placeholder):
     vectors = np.random.default_rng(0).normal(size=(600, 8))
     vectors[::3] = 0
-    contexts = [{"emb": each if each.any() else 0} for each in vectors]
+    contexts = [{"emb": each if each.any() else placeholder} for each in vectors]
     agent = Either(kind).teach(contexts[:500], vectors[:500, 2])
     assert agent.error(contexts[500:], vectors[500:, 2]) < 0.25
 
@@ -164,6 +165,14 @@ def test_rounding_keeps_a_narrow_range_far_from_zero(kind, discrete, offset, bat
     x = rng.integers(2, size=500) if discrete else rng.normal(size=500)
     contexts = [{"x": offset + value} for value in x.tolist()]
     assert Either(kind).teach(contexts[:400], x[:400], batch).error(contexts[400:], x[400:]) < 0.15
+
+
+@pytest.mark.parametrize("first", [[0, -1, 999], [str(1_700_000_000 + k) for k in range(30)]])
+def test_several_stray_first_values_do_not_settle_a_column(kind, first):
+    x = np.random.default_rng(0).integers(-100, 100, 600)
+    contexts = [{"at": value} for value in [*first, *(1_700_000_000 + x[len(first) :]).tolist()]]
+    agent = Either(kind).teach(contexts[:500], x[:500] / 50)
+    assert agent.error(contexts[500:], x[500:] / 50) < 0.2
 
 
 def test_years_in_order_are_told_apart(kind):

@@ -12,7 +12,7 @@ constexpr Index kMostColumnsInAll = 8192, kFewestWaiting = 8192;
 // of the rows however long the model runs.
 constexpr Index kRowsPerHalving = 4096;
 
-// After so many rows of marked numbers, plain ones are categories for good.
+// After so many rows of numbers whose type is a category's, whole ones are categories for good.
 constexpr Index kSettledCodes = 20;
 
 // A column holds bags once three lists, and a tenth of its last few hundred rows, have changed its
@@ -149,11 +149,13 @@ void Columns::tally(const Cells& cells) {
     const bool was_mixed = named.has_categories && named.number_rows > 0;
     if (cell.is_category) {
       named.has_categories = true;
-      if (first && named.code_rows < kSettledCodes) {
+      if (first && named.coding == Column::kByValues) {
         const bool marked = cell.kind == Cell::kCode ||
                             (cell.kind == Cell::kText && spells_whole_number(cells[cell.text]));
         const bool plain = cell.kind == Cell::kNumber || cell.kind == Cell::kList;
         named.code_rows = std::max<Index>(0, named.code_rows + marked - plain);
+        if (cell.kind == Cell::kCode && named.code_rows >= kSettledCodes)
+          named.coding = Column::kIdentifiers;
       }
     } else {
       tally_length(named, cell.listed, cell.kind == Cell::kBag);

@@ -81,7 +81,6 @@ void Columns::interpret(Cells& cells, bool learning) const {
     related |= cells.items[i].column >= 0;
     if (!cells.items[i].is_category) shape(cells, i, learning);
   }
-  if (std::ssize(cells.items) > gathered) locate(cells, gathered);
   const auto is_usual = [&](const Column& column) {
     return column.rows > std::max<Index>(1, rows_ / 2);
   };
@@ -203,11 +202,20 @@ void Columns::shape(Cells& cells, Index i, bool learning) const {
     return by_key_.find(mix(cell.hash + count));
   };
   const Index own = column_for(length);
-  const bool is_embedding =
-      length > kLongestShortVector && own >= 0 && columns_[own].number_rows >= kSeveralRows;
+  // Among bags, an embedding is still a vector, and a short list of the usual length is both.
+  const Index own_rows = own >= 0 && length > 1 ? columns_[own].number_rows : 0;
+  const bool is_embedding = length > kLongestShortVector && own_rows >= kSeveralRows;
   if (cell.kind == Cell::kBag || (named && named->holds_bags && !is_embedding)) {
+    const bool usual = cell.kind == Cell::kList && own_rows > 0 && 3 * (own_rows + 2) > named->rows;
+    Cell vector = cell;
     cell.column = column_for(1);
-    return summarise_bag(cells, i);
+    const Index first = std::ssize(cells.items);
+    summarise_bag(cells, i);
+    locate(cells, first);
+    vector.column = own;
+    vector.listed = 0;
+    if (usual) cells.items.push_back(vector);
+    return;
   }
   cell.column = own;
   if (learning || own >= 0 || length == 1 || !named || named->rows < kSeveralRows) return;

@@ -86,11 +86,13 @@ class Quantiser {
            centre_ == measured(low) / 2 + measured(high) / 2;
   }
 
-  // The step shrinks at once, and at most doubles with each new value.
+  // The step shrinks at once, and at most doubles with each new value. Until it has caught up, the
+  // centre stays: the range may only be wide because of a few stray values.
   void follow(double exact, double low, double high) {
     if (!is_new(exact) || !(low < high)) return;
-    centre_ = measured(low) / 2 + measured(high) / 2;
-    scale_ = 2 * std::min(measured(high) - measured(low), scale_);
+    const double width = measured(high) - measured(low);
+    if (width <= scale_) centre_ = measured(low) / 2 + measured(high) / 2;
+    scale_ = 2 * std::min(width, scale_);
   }
 
   double observe(double exact) {

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from lmcts._core.types import Floats, Indices
-from lmcts._features import Name
+from lmcts._features import Name, loose_hash
 
 Means: TypeAlias = Callable[[Floats], Floats]
 """From (rows, dim) features to (rows, actions) means."""
@@ -26,7 +26,8 @@ class Columns:
 
     def has(self, key: Name) -> bool:
         """Whether a context's key is a column, or holds some."""
-        return key in self.names or any(str(name).startswith(f"{key}.") for name in self.names)
+        depth, wanted = str(key).count(".") + 1, loose_hash(key)
+        return any(loose_hash(".".join(str(n).split(".")[:depth])) == wanted for n in self.names)
 
     def effects(self, means: Means, row: Floats, others: Floats) -> Floats:
         """(actions, columns) Shapley values: each column's share of the row's lead over the others.

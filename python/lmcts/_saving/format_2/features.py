@@ -12,9 +12,9 @@ import numpy as np
 
 from lmcts._core.types import Floats, State
 
-_CATEGORICAL = 2
+_IDENTIFIERS, _CATEGORICAL = 1, 2
 _EXACT, _WINSORISED = 0, 2
-_SETTLED_ROWS = 20
+_SETTLED_ROWS = 5
 _TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d")
 
 
@@ -31,7 +31,8 @@ def bandit(state: State) -> State:
     length = np.zeros(len(counts))
     length[has_numbers] = _field(record, "numbers.length")
     _columns(record, rows, np.full(len(counts), rows[0]), length, has_categories, dates)
-    record["columns.code_rows"] = _SETTLED_ROWS * (codes & ~has_numbers).astype(float)
+    coded = _IDENTIFIERS * (codes & ~has_numbers)
+    record["columns.coding"] = np.maximum(record["columns.coding"], coded)
     late, robust = _take(record, "numbers.late"), _take(record, "robust")
     _take(record, "numbers.has_outliers")
     named = len(counts) > 0
