@@ -178,3 +178,45 @@ WORLDS = {
     "Three positions": Positions(EVEN, MEANS),
     "Slates of three": Slates(skewed(0.5), MEANS),
 }
+
+
+def changing_items(rows: int, rng: np.random.Generator, lifetime: int = 1000) -> pd.DataFrame:
+    """Ten items are on offer, and the oldest is replaced every so many rows.
+
+    The logger plays the item with the best mean so far, and explores a fifth of the time.
+    """
+    rates = rng.uniform(0.05, 0.5, 10 + rows // lifetime)
+    clicks, plays, found = np.ones(len(rates)), np.full(len(rates), 2.0), []
+    for row in range(rows):
+        offer = np.arange(10) + row // lifetime
+        best = offer[np.argmax(clicks[offer] / plays[offer])]
+        item = rng.choice(offer) if rng.random() < 0.2 else best
+        clicked = int(rng.random() < rates[item])
+        clicks[item] += clicked
+        plays[item] += 1
+        found.append(([f"i{i}" for i in offer], f"i{item}", clicked, 0.02 + 0.8 * (item == best)))
+    return pd.DataFrame(found, columns=["offer", "action", "reward", "propensity"])
+
+
+def returning_people(rng: np.random.Generator, keep_action: bool, gain: float = 0) -> pd.DataFrame:
+    """100 people come 20 times each. Each has a level and a taste that no column tells.
+
+    Over all the people who might come, "b" earns `gain` more than "a".
+    """
+    people = rng.permutation(np.repeat(np.arange(100), 20))
+    played = rng.integers(2, size=2000)[people if keep_action else slice(None)]
+    means = rng.normal(0, 0.3, 100)[:, None] + rng.normal(0, 0.3, (100, 2)) + [0, gain]
+    found = {"user_id": people + 1000, "visit": rng.normal(size=2000), "propensity": 0.5}
+    rewards = rng.normal(means[people, played], 0.5)
+    return pd.DataFrame(found).assign(action=np.array(["a", "b"])[played], reward=rewards)
+
+
+def ramped_split(
+    rows: int, rng: np.random.Generator, shares: tuple[float, ...], lift: float
+) -> pd.DataFrame:
+    """The share of "new" rises by stages while the base rate falls from 20% to 4%."""
+    stages = np.arange(rows) * len(shares) // rows
+    share, base = np.array(shares)[stages], np.geomspace(0.2, 0.04, len(shares))[stages]
+    new = rng.random(rows) < share
+    found = {"action": np.where(new, "new", "old"), "propensity": np.where(new, share, 1 - share)}
+    return pd.DataFrame(found).assign(reward=rng.random(rows) < base * np.where(new, lift, 1))

@@ -22,7 +22,7 @@ import ray
 from lmcts._core.workers import Workers
 from lmcts.baselines import LinTS
 from lmcts.experiments import run, sweep
-from lmcts.offline import evaluate
+from lmcts.offline import evaluate, fit
 
 instance = ray.init(
     address="local", num_cpus=1, include_dashboard=False, object_store_memory=80 << 20,
@@ -72,7 +72,8 @@ rng = np.random.default_rng(0)
 log = pd.DataFrame({"x": rng.normal(size=20_000), "action": rng.integers(2, size=20_000)})
 log["reward"] = log.x * log.action + rng.normal(size=20_000)
 roles = dict(action="action", reward="reward", uniform=True, draws=2)
-assert evaluate(log, **roles, ray=address) == evaluate(log, **roles)
+saved = fit(log[:200], action="action", reward="reward", seed=0)
+assert evaluate(log, **roles, policy=saved, ray=address) == evaluate(log, **roles, policy=saved)
 ray.shutdown()
 """
 

@@ -90,8 +90,8 @@ def test_the_default_policy_learns_from_the_first_half_and_is_judged_on_the_seco
     assert result["logged"].value == pytest.approx(log.reward[2000:].mean())
     assert result["dr"].value == pytest.approx(0.7, abs=0.06)
     assert result.verdict == "better"
-    misled = log.assign(reward=np.where(np.arange(4001) < 2000, 1 - log.reward, log.reward))
-    assert evaluate(misled, **COLUMNS).verdict == "worse"
+    misled = taught(log[:2000].assign(reward=1 - log.reward[:2000]))
+    assert evaluate(log[2000:], **COLUMNS, policy=misled).verdict == "worse"
 
 
 def test_a_fixed_rule_gets_the_textbook_values():

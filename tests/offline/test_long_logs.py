@@ -49,8 +49,9 @@ def test_a_damaged_row_is_named_with_its_own_file_and_line(tmp_path, short_block
 def test_two_workers_give_the_answer_of_one(kind, short_blocks):
     world = WORLDS[kind]
     log = world.log(600, np.random.default_rng(0))
-    one, two = (evaluate(log, **world.columns(), workers=count) for count in (1, 2))
-    assert one == two
+    for policy in (None, world.policy(np.random.default_rng(1))):
+        one, two = (evaluate(log, **world.columns(), policy=policy, workers=n) for n in (1, 2))
+        assert one == two
 
 
 def test_the_size_of_the_blocks_changes_no_figure_of_a_fixed_policy(request):

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from contextlib import ExitStack
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +15,7 @@ from lmcts.cli import _flags
 from lmcts.cli._fit import (
     ActionColumn,
     AvailableColumn,
+    BlankReward,
     CostColumn,
     Family,
     Items,
@@ -52,10 +53,18 @@ def evaluate(
     items: Items = None,
     position: PositionColumn = None,
     slate: SlateColumn = None,
+    subject: Annotated[
+        str | None,
+        typer.Option(
+            help="Whom a row is about, or none. By default a repeating identifier such as user_id.",
+            metavar="COLUMN",
+        ),
+    ] = None,
+    blank_reward: BlankReward = None,
     policy: Annotated[
         Path | None,
         typer.Option(
-            help="A saved Bandit or Ranker. By default one is fitted on the first half.",
+            help="A saved Bandit or Ranker, held still. By default a new one learns from the log.",
             metavar="FILE",
         ),
     ] = None,
@@ -64,7 +73,9 @@ def evaluate(
     family: Family = None,
     max_categories: MaxCategories = 32,
     seed: Annotated[int, typer.Option(help="Fixes the random draws.", metavar="N")] = 0,
-    workers: Annotated[int, typer.Option(help="How many processes judge.", metavar="N")] = 1,
+    workers: Annotated[
+        int, typer.Option(help="How many processes judge a saved policy.", metavar="N")
+    ] = 1,
     ray: _flags.Ray = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the figures and a plot here.", metavar="DIR")
@@ -85,9 +96,10 @@ def evaluate(
             raise ValueError(f"--out is {out}, where {found} would be replaced; expected another")
         if file.is_dir():
             raise ValueError(f"--out is {out}, where {file.name} is a folder; expected another")
+    roles = Roles(action, reward, cost, propensity, uniform, available, items, position, slate)
     result = evaluation(
         source(log),
-        Roles(action, reward, cost, propensity, uniform, available, items, position, slate),
+        replace(roles, subject=subject, blank_reward=blank_reward),
         tables.Options(**reading),
         policy=policy,
         family=family,
@@ -107,7 +119,7 @@ def evaluate(
         tell(words)
         typer.echo(json.dumps({k: v for k, v in asdict(result).items() if k in _PRINTED}))
     else:
-        typer.echo("\n".join([*table, "", *words]))
+        typer.echo("\n".join([*words, "", *table]))
 
 
 def _write(result: "Evaluation", folder: Path, reward: str) -> None:

@@ -1,6 +1,7 @@
 """`lmcts fit`, and the flags that it shares with `lmcts evaluate`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,9 +52,13 @@ SlateColumn = Annotated[
 Family = Annotated[
     str | None,
     typer.Option(
-        help="gaussian, bernoulli or poisson. By default bernoulli for 0/1 rewards, else gaussian.",
+        help="auto, gaussian, bernoulli or poisson. By default bernoulli for 0/1 rewards.",
         metavar="NAME",
     ),
+]
+BlankReward = Annotated[
+    str | None,
+    typer.Option(help="Count a blank reward as 0, or leave its row out.", metavar="zero|skip"),
 ]
 MaxCategories = Annotated[
     int, typer.Option(help="A column's rarer categories share one feature.", metavar="N")
@@ -68,6 +73,11 @@ def fit(
     reward: RewardColumn = None,
     cost: CostColumn = None,
     out: Annotated[Path, typer.Option(help="Where to save it, for lmcts.load.", metavar="FILE")],
+    start: Annotated[
+        Path | None,
+        typer.Option("--from", help="A saved agent that goes on learning.", metavar="MODEL"),
+    ] = None,
+    blank_reward: BlankReward = None,
     propensity: Annotated[
         str | None, typer.Option(help="Checked, and kept out of the context.", metavar="COLUMN")
     ] = None,
@@ -88,9 +98,8 @@ def fit(
 ) -> None:
     """Fit a Bandit, or with items a Ranker, on a log, and save it."""
     from lmcts import tables
+    from lmcts.offline._fit import fitted
     from lmcts.offline._log.log import Roles
-    from lmcts.offline._policy import fitting
-    from lmcts.offline._reading.opening import read_log
 
     if out.is_dir():
         raise ValueError(f"--out is a folder, {out}; expected the name of a file to write")
@@ -98,20 +107,26 @@ def fit(
         raise ValueError(f"--out is {found} itself, {out}; expected the name of a file to write")
     _flags.require_folder(out.parent)
     roles = Roles(action, reward, cost, propensity, uniform, available, items, position, slate)
-    progress = sys.stderr.isatty()
-    rows = read_log(source(log), roles, family, tables.Options(**reading), progress=progress)
-    tell(rows.report)
-    model, cautions = fitting.fit(rows, rows.rows, max_categories, seed or 0, progress=progress)
-    if seed is None:
-        model.forget_seed()
-    model.note_warm_start(rows.rows, rows.digest(rows.rows))  # So that these never judge it.
+    model, rows, count = fitted(
+        source(log),
+        replace(roles, blank_reward=blank_reward),
+        tables.Options(**reading),
+        start=start,
+        family=family,
+        max_categories=max_categories,
+        seed=seed,
+        progress=sys.stderr.isatty(),
+        on_read=lambda rows: tell(rows.report),
+    )
     out.parent.mkdir(parents=True, exist_ok=True)
     model.agent.save(out)
-    for caution in rows.cautions + cautions:
+    for caution in rows.cautions:
         tell([tables.terminal_text(f"Caution: {caution}.")])
-    kind = "Ranker" if rows.has_items else f"Bandit with {len(rows.actions):,} actions"
-    fitted = f"{tables.counted(rows.rows, 'row')}{' of costs' * rows.learns_costs}"
-    typer.echo(tables.terminal_text(f"Saved a {rows.family} {kind}, fitted on {fitted}, to {out}"))
+    kind = "Ranker" if rows.has_items else f"Bandit with {len(model.agent.actions):,} actions"
+    learned = (
+        tables.counted(count, "more row" if start else "row") + " of costs" * rows.learns_costs
+    )
+    typer.echo(tables.terminal_text(f"Saved a {rows.kind} {kind}, fitted on {learned}, to {out}"))
 
 
 def source(log: list[Path]) -> Path | list[Path]:

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from lmcts import tables
-from lmcts._agents.adapters import adapt, is_adaptable
+from lmcts._agents.adapters import Adapter, adapt, is_adaptable
 from lmcts._core import checks
 from lmcts._core.progress import bar
 from lmcts._core.types import Seed
@@ -19,6 +20,10 @@ from lmcts.offline._reading.opening import read_log
 from lmcts.offline._result import Evaluation, SingleAction
 
 DRAWS = 10
+_FLATTERY = (
+    "which would flatter it; expected later ones. Give another log, or leave out --policy to fit "
+    "on the first half and judge on the second"
+)
 
 
 def evaluate(
@@ -32,6 +37,8 @@ def evaluate(
     items: Any = None,
     position: str | int | None = None,
     slate: str | int | None = None,
+    subject: str | int | None = None,
+    blank_reward: str | None = None,
     policy: Any = None,
     uniform: bool = False,
     family: str | None = None,
@@ -47,8 +54,7 @@ def evaluate(
 ) -> Evaluation:
     """Estimate the mean reward that a policy would have earned on logged traffic.
 
-    The policy explores as `choose` does, and learns nothing while it is judged. No row is used
-    both to fit and to judge.
+    The policy explores as `choose` does. No row is judged by a policy that has learned from it.
 
     Args:
         log: A path, a list of paths, a folder of Parquet files, or a pandas or Polars frame, with
@@ -66,21 +72,26 @@ def evaluate(
             named "position" is taken for it.
         slate: A column that is the same in the consecutive rows of one slate. Each propensity is
             then given the slots before it, as from `decide_slate`.
-        policy: A `Bandit`, a `Ranker` or the path of a saved one, which is judged on every row that
-            `lmcts fit` did not fit it on. None fits one on the first half of the log and judges
-            it on the second. Any other object whose `choose(context)` takes a dict and gives an
-            action, or whose `choose(context, items)` gives an index, is judged on the second half.
-            A policy that is passed is left unchanged.
+        subject: The column that says whom a row is about, for intervals that allow for people who
+            return. None takes a repeating identifier such as `user_id`, and "none" takes none.
+        blank_reward: "zero" counts a blank reward as 0, and "skip" leaves its row out.
+        policy: None fits one on the first half of the log. It is judged on the second half, and
+            learns each few rows once it has been judged on them. A `Bandit`, a `Ranker` or the
+            path of a saved one learns nothing, and is judged on every row that `fit` did not fit
+            it on. Any other object whose `choose(context)` takes a dict and gives an action, or
+            whose `choose(context, items)` gives an index, is judged on the second half. A policy
+            that is passed is left unchanged.
         uniform: In place of `propensity`, declares that the actions on offer were equally likely
             in every row.
-        family: "gaussian", "bernoulli" or "poisson". None is bernoulli if every reward is 0 or 1,
-            and else gaussian.
+        family: "auto", "gaussian", "bernoulli" or "poisson". None is bernoulli if every reward is
+            0 or 1, and else "auto".
         shuffle: Split the rows at random, and not in their order.
         draws: How many times the policy chooses in each row. More narrow the intervals a little.
         max_categories: For the `Bandit` that is fitted.
         seed: An integer or a NumPy Generator; None takes one from the system.
         exclude: Columns that are no context.
-        workers: How many processes judge; None is one for each CPU. The answer is the same.
+        workers: How many processes judge a `policy` that was given; None is one for each CPU. The
+            answer is the same.
         ray: The address of a running Ray cluster to judge on, or "auto".
         progress: Show a progress bar on standard error.
         **reading: `include`, `categorical`, `missing`, `separator`, `decimal`, `encoding`,
@@ -96,9 +107,10 @@ def evaluate(
     """
     mended: list[str] = []
     uniform = checks.flag("uniform", uniform)
+    roles = Roles(action, reward, cost, propensity, uniform, available, items, position, slate)
     result = evaluation(
         log,
-        Roles(action, reward, cost, propensity, uniform, available, items, position, slate),
+        replace(roles, subject=subject, blank_reward=blank_reward),
         tables.Options(exclude=exclude, **reading),
         policy=policy,
         family=family,
@@ -146,34 +158,53 @@ def evaluation(
         raise ValueError(f"the log has one action, {log.actions[0]!r}; expected two or more")
     log.doubts += soundness.scarce_actions(log)
 
+    saved = model is not None
     if model is not None:
         loading.require_suited(model, log)
-        own, fitted, choosing = None, loading.rows_learned(model, log), None
+        rows = range(loading.rows_learned(model, log, _FLATTERY), log.rows)
+        log.cautions += _cautions_of_saved(model, log, rows)
     else:
-        if shuffle:
+        # A policy that knows a subject's action and earnings would cheat on their later rows.
+        if shuffle or log.design_effect > 1:
             log = log.shuffled(rng)
         else:
             soundness.require_unsorted(log)
-        own, fitted = policy, log.slate_from(log.rows // 2)
-        if fitted == log.rows:
-            raise ValueError("the log's second half is all one slate; expected more of them")
-        model, of_fitting = fitting.fit(log, fitted, max_categories, rng, progress=progress)
-        log.cautions += of_fitting
-        choosing = range(fitted)
-    rows = range(fitted, log.rows)
+        rows = range(log.cut_from(log.rows // 2), log.rows)
+        if not rows:
+            raise ValueError("the log's second half is one slate or subject; expected more of them")
+        model = fitting.new_agent(log, max_categories, rng)
+        fitting.fit(model, log, range(rows.start), progress=progress)
     with bar("Judging", len(rows), shown=progress, stays=False) as advance:
         found = judge(
             log,
             rows,
             model,
-            own,
-            choosing=choosing,
+            None if saved else policy,
+            choosing=None if saved else range(rows.start),
+            learns=policy is None,
             draws=draws,
             workers=workers,
             rng=rng,
             advance=advance,
         )
-    return _concluded(log, found, int(rng.integers(2**62)))
+    if saved and model.agent.observations:
+        found.cautions += diagnostics.stale_forecasts(found.policy)
+    return replace(_concluded(log, found, int(rng.integers(2**62))), kept_learning=policy is None)
+
+
+def _cautions_of_saved(model: Adapter[Any], log: Log, rows: range) -> list[str]:
+    cautions = loading.strangers(model, log, rows)
+    if model.holds_costs and not log.has_costs:
+        cautions.append(
+            "the policy learned from costs, and is judged by a reward, where higher is better. "
+            "If that column holds costs, give it as --cost"
+        )
+    if rows.start and log.design_effect > 1:
+        cautions.append(
+            "subjects keep their action, so the policy is flattered by any that it was fitted on. "
+            "Leave out --policy to fit on some subjects and judge on the others"
+        )
+    return cautions
 
 
 def _no_single_propensity(found: str) -> ValueError:

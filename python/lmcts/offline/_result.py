@@ -33,7 +33,8 @@ class SingleAction:
         verdict: Whether the policy is "better" or "worse" than this, or "unclear".
         rows_judged: How many rows these figures rest on.
         order: Empty, unless the action is not always on offer or there are several slots. The
-            figures are then for taking the actions in this fixed order; it lists the first 100.
+            figures are then for taking the actions in one order, of which it lists the first 100.
+            Beside a policy that learns from varying offers, that order is learned too.
     """
 
     action: Any
@@ -56,12 +57,13 @@ class Evaluation:
         verdict: "better" or "worse" than the logged policy, if the gain's interval excludes 0 and
             nothing in the log belies its propensities. Otherwise "unclear".
         effective_sample_size: How many live rounds the weighted rows are worth.
-        rows_fitted: How many of the log's rows were learned from, and so not judged.
+        rows_fitted: How many of the log's rows were only learned from, and not judged.
         rows_judged: How many rows the estimates rest on.
         cautions: What may make the estimates misleading.
         reading: Lines that say how the log was read.
         best_single_action: A `SingleAction`, or None if the log is too short to judge one.
         from_costs: Whether the log holds costs, so that every reward here is −cost.
+        kept_learning: Whether the policy learned each row after it was judged on it.
     """
 
     estimates: tuple[Estimate, ...]
@@ -74,12 +76,13 @@ class Evaluation:
     reading: tuple[str, ...]
     best_single_action: SingleAction | None = None
     from_costs: bool = False
+    kept_learning: bool = False
 
     def __getitem__(self, estimator: str) -> Estimate:
         return {estimate.estimator: estimate for estimate in self.estimates}[estimator]
 
     def __str__(self) -> str:
-        return "\n".join([*self.reading, "", *self._table(), "", *self._words()])
+        return "\n".join([*self._words(), "", *self._table(), "", *self.reading])
 
     def plot(self, path: str | os.PathLike[str], *, reward: str = "reward") -> None:
         """Draw the estimates with their intervals.
@@ -152,7 +155,9 @@ class Evaluation:
             return []
         gain, name = single.gain, quoted(single.action)
         value, low, high = (self._figure(end, "+") for end in (gain.value, gain.low, gain.high))
-        rival = f"One fixed order, {name} first," if single.order else f"Always taking {name}"
+        rival = (
+            f"Ignoring the context, with {name} first," if single.order else f"Always taking {name}"
+        )
         meaning = {
             "better": "The context helps",
             "worse": "That beats the policy",
@@ -160,8 +165,13 @@ class Evaluation:
         }[single.verdict]
         if single.verdict == "unclear" and not gain.low <= 0 <= gain.high:
             meaning = "That is in doubt too"
+        earns = f"{rival} earns about {self._figure(single.value)}"
+        if single.rows_judged != self.rows_judged:
+            own = self._figure(single.value + gain.value)
+            earns += f" in the {single.rows_judged:,} rows that did not choose it, "
+            earns += f"where the policy earns {own}"
         return [
-            terminal_text(f"{rival} earns about {self._figure(single.value)}."),
+            terminal_text(f"{earns}."),
             f"{meaning}: the policy's gain over it is {value} ({low} to {high}).",
         ]
 
@@ -169,11 +179,17 @@ class Evaluation:
         rows = f"Judged on {counted(self.rows_judged, 'row')}"
         if self.rows_fitted:
             rows += f", after fitting on {counted(self.rows_fitted, 'other')}"
+        if self.kept_learning:
+            rows += ", and learning as it went"
+        own, logged = self["dr"], self._figure(self["logged"].value)
+        value, low, high = map(self._figure, (own.value, own.low, own.high))
         return [
-            f"{rows}. Effective sample size: {self.effective_sample_size:,.0f}.",
-            *["The log holds costs: every figure is a reward = -cost."] * self.from_costs,
             self._conclusion(),
+            f"It would earn {value} a row ({low} to {high}, doubly robust), "
+            f"where the log earned {logged}.",
+            *["The log holds costs: every figure is a reward = -cost."] * self.from_costs,
             *self._against_single(),
+            f"{rows}. Effective sample size: {self.effective_sample_size:,.0f}.",
             *(terminal_text(f"Caution: {caution}.") for caution in self.cautions),
         ]
 

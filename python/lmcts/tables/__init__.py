@@ -1,9 +1,10 @@
 """The one reader of users' tables, behind `run`, `fit` and `evaluate`. Nothing here is public."""
 
 from lmcts._core.display import plot_label, terminal_text
-from lmcts.tables._cells import as_category
+from lmcts.tables._cells import TRUTHS, as_category
 from lmcts.tables._context import Context, context, known_context, report
 from lmcts.tables._events import Event, Events
+from lmcts.tables._json import flattened
 from lmcts.tables._labels import Labels, label_set, labels, spellings
 from lmcts.tables._lists import Offers, items
 from lmcts.tables._options import Options
@@ -15,6 +16,7 @@ from lmcts.tables._table import MAX_ACTIONS, Table
 __all__ = [
     "MAX_ACTIONS",
     "MAX_COLUMNS",
+    "TRUTHS",
     "Context",
     "Event",
     "Events",
@@ -25,6 +27,7 @@ __all__ = [
     "as_category",
     "context",
     "counted",
+    "flattened",
     "items",
     "known_context",
     "label_set",

@@ -7,7 +7,9 @@ from lmcts.tables import counted
 
 _FEW_ROWS = 30
 _FEW_REWARDS = 10
+_FEW_SUBJECTS = 10
 _DECISIVE_ROWS = 3
+_SURE = 4
 
 
 def weak_evidence(sample: Sample) -> list[str]:
@@ -25,11 +27,33 @@ def weak_evidence(sample: Sample) -> list[str]:
         )
     if sample.effective_size < _FEW_ROWS:
         cautions.append("the effective sample size is small, so a few rows decide the values")
+    if sample.subjects is not None and sample.subjects < _FEW_SUBJECTS:
+        cautions.append(
+            "a few subjects have most of the rows, so the intervals are wide. If one value stands "
+            "for many people, give it to --missing; if the rows are independent, --subject none"
+        )
     if sample.paid < _FEW_REWARDS:
         cautions.append(
             f"{counted(sample.paid, 'row')} had both a reward and an action that the policy takes"
         )
     return cautions
+
+
+def stale_forecasts(sample: Sample) -> list[str]:
+    """A caution if the policy forecasts these rewards clearly worse than their mean does."""
+    level, sums = sample.mean_reward, np.zeros(3)
+    for part in sample.parts():
+        plain = (part.rewards - level) ** 2
+        excess = (part.rewards - part.predicted) ** 2 - plain
+        sums += plain.sum(), excess.sum(), excess @ excess
+    variance, mean, square = sums / sample.rows
+    error = np.sqrt(square / min(sample.rows, sample.subjects or sample.rows))
+    if mean <= max(_SURE * error, 0.1 * min(variance, level**2)):
+        return []
+    return [
+        "the log has moved on from what the policy knows: it forecasts the rewards worse than "
+        "their plain mean does. Leave out --policy to judge one that learns from this log"
+    ]
 
 
 def decisive_rows(sample: Sample) -> list[str]:

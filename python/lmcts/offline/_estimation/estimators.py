@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
-from lmcts._core.types import Floats
+from lmcts._core.types import Floats, Indices
 from lmcts.offline._estimation import intervals
 from lmcts.offline._log.block import Flags
+from lmcts.offline._log.subjects import effective_count
+
+_BUCKETS = 1 << 16
+"""Subjects are hashed into so many groups. Those that share one are still independent of others."""
 
 _SURE = 3.5
 """How many standard errors from 1 a mean weight must be before it is taken as no accident."""
@@ -43,6 +48,7 @@ class Rows:
         expected: The reward model's mean for the policy's own choice.
         follows: Whether a row is a later slot of the previous row's slate. None if none is.
         repeats: How many decisions each row stands for. None is one.
+        subjects: A number for whom each row is about. None if all rows are about different ones.
     """
 
     rewards: Floats
@@ -51,6 +57,7 @@ class Rows:
     expected: Floats
     follows: Flags | None = None
     repeats: Floats | None = None
+    subjects: Indices | None = None
 
     def doubly_robust(self) -> Floats:
         """Each row's term of that estimate."""
@@ -69,6 +76,8 @@ class Rows:
 
 Interval: TypeAlias = tuple[float, float, float]
 Terms: TypeAlias = Callable[[], Iterable[tuple[Rows, Floats]]]
+Ratio: TypeAlias = Callable[[], Iterable[tuple[Rows, Floats, Floats]]]
+"""Gives each part, and what its rows add to a numerator and to a denominator."""
 
 
 class Sample:
@@ -78,23 +87,35 @@ class Sample:
         parts: Gives them, none of the parts empty.
         heaviest: The largest weight that the propensities, or actions never logged, allow.
         limits: The lowest and highest reward that the family allows.
+        design_effect: How many rows share one draw of the action.
+
+    Attributes:
+        subjects: How many subjects of one size the rows are worth, or None if they name none.
     """
 
     def __init__(
-        self, parts: Callable[[], Iterable[Rows]], heaviest: float, limits: tuple[float, float]
+        self,
+        parts: Callable[[], Iterable[Rows]],
+        heaviest: float,
+        limits: tuple[float, float],
+        design_effect: float = 1.0,
     ) -> None:
         self.parts, self.heaviest, self.limits = parts, heaviest, limits
-        totals, ends = np.zeros(8), []
+        totals, ends, by_subject = np.zeros(8), [], np.zeros(_BUCKETS)
         for part in parts():
             weights, rewards, sizes = part.weights, part.rewards, part.sizes()
             totals += (
                 *(len(rewards), len(sizes), sizes.sum(), int(np.count_nonzero(rewards * weights))),
                 *(weights.sum(), (weights**2).sum(), rewards.sum(), part.expected.sum()),
             )
+            if part.subjects is not None:
+                by_subject += np.bincount(part.subjects % _BUCKETS, minlength=_BUCKETS)
             ends.append((weights.max(), rewards.min(), rewards.max()))
         self.rows, self.slates, self.paid = (int(totals[index]) for index in (0, 1, 3))
+        self.subjects = effective_count(by_subject) if by_subject.any() else None
+        self._draws = self.slates / design_effect
         self.slate_size = float(totals[2] / self.slates)
-        self.mean_weight, self._mean_square, self._mean_reward, self.mean_expected = map(
+        self.mean_weight, self._mean_square, self.mean_reward, self.mean_expected = map(
             float, totals[4:] / self.rows
         )
         self.max_weight, _, self._highest = map(float, np.max(ends, axis=0))
@@ -109,7 +130,7 @@ class Sample:
         level = self.mean_weight
         # Had the mean been 1, the weights would have spread at least this much.
         spread = max(self._mean_square - 2 * level + 1, (1 - level) * self.max_weight, 0)
-        error = math.sqrt(spread / self.slates)
+        error = math.sqrt(spread / self._draws)
         return int(np.sign(level - 1)) if abs(level - 1) > max(_SURE * error, 0.02) else 0
 
     def unseen_weight(self) -> float:
@@ -118,7 +139,7 @@ class Sample:
         Weights average 1, so what they fall short by brackets the weight that is missing. Within
         that bracket the propensities decide, unless it is plain that some are too small to be seen.
         """
-        error = math.sqrt(max(self._mean_square - self.mean_weight**2, 0) / self.slates)
+        error = math.sqrt(max(self._mean_square - self.mean_weight**2, 0) / self._draws)
         shortfall = 1 - self.mean_weight + np.array([-2, 2]) * error
         least, most = self.rows * np.minimum(shortfall, 1) / intervals.UNSEEN_ROWS
         hidden = most if self.imbalance() < 0 else np.clip(self.heaviest, least, most)
@@ -132,7 +153,7 @@ class Sample:
         """
         if np.isfinite(self.limits).all():
             return self.limits
-        level, span = self._mean_reward, self._highest - self._lowest
+        level, span = self.mean_reward, self._highest - self._lowest
         if self.imbalance() < 0 or not span:
             return self._lowest, self._highest
         sums = np.zeros((2, 2))
@@ -143,12 +164,32 @@ class Sample:
         low, high = (float(level + span * cubes / (squares or 1)) for cubes, squares in sums)
         return low, high
 
+    def ratio(self, terms: Ratio, lowest: intervals.Row, highest: intervals.Row) -> Interval:
+        """From the sums of each slate, or of each subject: a cluster bootstrap.
+
+        Few subjects show their own spread poorly, so the interval widens as Student's does.
+        """
+        if self.subjects is None:
+            return intervals.ratio(
+                lambda: ((p.by_slate(a), p.by_slate(b)) for p, a, b in terms()), lowest, highest
+            )
+        sums = np.zeros((2, _BUCKETS))
+        for part, *pair in terms():
+            assert part.subjects is not None
+            repeats = 1 if part.repeats is None else part.repeats
+            sums += [np.bincount(part.subjects % _BUCKETS, t * repeats, _BUCKETS) for t in pair]
+        above, below = sums[:, sums.any(axis=0)]
+        value, low, high = intervals.ratio(lambda: [(above, below)], lowest, highest)
+        count, level = max(self.subjects, 2), 1 - intervals.TAIL
+        wider = float(stdtrit(count - 1, level) / ndtri(level)) * math.sqrt(count / (count - 1))
+        return value, value - wider * (value - low), value + wider * (high - value)
+
     def mean(self, terms: Terms, usual: float, under: float, over: float) -> Interval:
         """Of a term for each row. An unseen row's might be so far under or over the usual one."""
         size = self.slate_size
         repeats = size * self.slates / self.rows
-        return intervals.ratio(
-            lambda: ((part.by_slate(values), part.sizes()) for part, values in terms()),
+        return self.ratio(
+            lambda: ((part, values, np.ones(len(values))) for part, values in terms()),
             (size * usual + repeats * under, size),
             (size * usual + repeats * over, size),
         )
@@ -168,24 +209,24 @@ def estimates(sample: Sample, seed: int) -> list[Estimate]:
     unseen, (low, high) = sample.unseen_weight(), sample.unseen_rewards()
     extremes = (unseen * low, unseen), (unseen * high, unseen)
 
-    def replayed() -> Iterator[tuple[Floats, Floats]]:
+    def replayed() -> Iterator[tuple[Rows, Floats, Floats]]:
         """Rejection sampling leaves rows that are distributed as if the policy had been live."""
         rng, most = np.random.default_rng(seed), sample.max_weight
         for part in sample.parts():
             kept = np.where(rng.random(len(part.weights)) * most < part.weights, most, 0.0)
-            yield part.by_slate(kept * part.rewards), part.by_slate(kept)
+            yield part, kept * part.rewards, kept
 
-    def weighted() -> Iterator[tuple[Floats, Floats]]:
+    def weighted() -> Iterator[tuple[Rows, Floats, Floats]]:
         for part in sample.parts():
-            yield part.by_slate(part.weights * part.rewards), part.by_slate(part.weights)
+            yield part, part.weights * part.rewards, part.weights
 
     mean, each, surprises = sample.mean, sample.each, sample.surprises()
     middle, reach = (low + high) / 2, (min(unseen * low, 0), max(unseen * high, 0))
     found = {
         "logged": mean(each(lambda part: part.rewards), middle, low - middle, high - middle),
-        "replay": intervals.ratio(replayed, *extremes),
+        "replay": sample.ratio(replayed, *extremes),
         "ips": mean(each(lambda part: part.weights * part.rewards), 0, *reach),
-        "snips": intervals.ratio(weighted, *extremes),
+        "snips": sample.ratio(weighted, *extremes),
         "dr": mean(each(Rows.doubly_robust), sample.mean_expected, *surprises),
         "gain": mean(each(lambda part: part.doubly_robust() - part.rewards), 0, *surprises),
     }

@@ -26,6 +26,10 @@ class Block:
         follows: Whether the row is a later slot of the previous row's slate.
         positions: The slot, from 0.
         repeats: How many decisions the row stands for, where the logger dropped some.
+        subjects: A number for whom the row is about.
+        tied: Whether the log may not be cut before the row. None is `follows`.
+        weights: What the row counts for when it is learned.
+        kept: Its index in its part of the table, where some rows were skipped.
         contexts: A frame, or a dict for each row.
         offers: (rows, actions): which were on offer.
         candidates: For a `Ranker`, the list of items that were on offer.
@@ -38,6 +42,10 @@ class Block:
     follows: Flags
     positions: Indices | None = None
     repeats: Floats | None = None
+    subjects: Indices | None = None
+    tied: Flags | None = None
+    weights: Floats | None = None
+    kept: Indices | None = None
     contexts: Any = None
     offers: Flags | None = None
     candidates: Objects | None = None
@@ -62,6 +70,16 @@ class Block:
     def slates(self) -> Indices:
         """Each row's slate, counted from 0. A row that follows none starts one."""
         return np.cumsum(~self.follows) - 1
+
+    def units(self) -> Indices:
+        """Each row's subject, which is that of its slate's first row; or else its slate."""
+        if self.subjects is None:
+            return self.slates()
+        return self.subjects[~self.follows][self.slates()]
+
+    def cuts(self) -> Indices:
+        """The rows before which the log may be cut."""
+        return np.flatnonzero(~(self.follows if self.tied is None else self.tied))
 
     def context_dicts(self) -> list[dict[Any, Any]]:
         contexts = self.contexts
@@ -94,12 +112,12 @@ def joined(blocks: Sequence[Block]) -> Block:
 
 
 def regrouped(blocks: Iterable[Block], size: int) -> Iterator[Block]:
-    """The same rows, cut at the first slate that starts after each `size` of them."""
+    """The same rows, cut as soon as they may be after each `size` of them."""
     held: list[Block] = []
     wanted = size
     for block in blocks:
-        while len(starts := np.flatnonzero(~block.follows[wanted:])):
-            cut = wanted + int(starts[0])
+        while len(starts := (cuts := block.cuts())[cuts >= wanted]):
+            cut = int(starts[0])
             yield joined([*held, block[:cut]] if cut else held)
             block, held, wanted = block[cut:], [], size
         held.append(block)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from lmcts._core.families import FAMILIES
 from lmcts.offline._log.block import Block, joined, regrouped
@@ -33,6 +34,8 @@ class Roles:
     items: Any = None
     position: str | int | None = None
     slate: str | int | None = None
+    subject: str | int | None = None
+    blank_reward: str | None = None
 
 
 @dataclass
@@ -59,6 +62,7 @@ class Log:
         has_propensities: False if it can only be learned from.
         has_costs: Whether its rewards are negated costs.
         learns_costs: Whether an agent that is fitted on it should hold costs.
+        design_effect: Above 1 where subjects keep their action: how many rows share one draw of it.
         categories: The categorical columns, and how many categories each has.
         text: The fields of free text.
         report: Lines that say how it was read.
@@ -78,6 +82,7 @@ class Log:
     has_propensities: bool = True
     has_costs: bool = False
     learns_costs: bool = False
+    design_effect: float = 1.0
     categories: dict[str, int] = field(default_factory=dict)
     text: Sequence[str] = ()
     report: list[str] = field(default_factory=list)
@@ -92,13 +97,19 @@ class Log:
         return (-high, 0.0 - low) if self.learns_costs else (low, high)
 
     @property
+    def kind(self) -> str:
+        """A word for its rewards."""
+        return "real-valued" if self.family == "auto" else self.family
+
+    @property
     def block_rows(self) -> int:
         return ITEM_ROWS_AT_ONCE if self.has_items else ROWS_AT_ONCE
 
     def blocks(
-        self, rows: range, size: int | None = None, *, complete: bool = True
+        self, rows: range | None = None, size: int | None = None, *, complete: bool = True
     ) -> Iterator[Block]:
-        """These rows, cut in a way that depends on nothing else."""
+        """These rows, or all, cut in a way that depends on nothing else."""
+        rows = range(self.rows) if rows is None else rows
         return regrouped(self._parts(rows, complete), size or self.block_rows)
 
     def _parts(self, rows: range, complete: bool) -> Iterator[Block]:
@@ -108,15 +119,15 @@ class Log:
             if start >= rows.stop:
                 return
             completion = next(completions) if complete else Block.outcomes
-            if start + len(part) > rows.start:
+            if len(part) and start + len(part) > rows.start:
                 yield completion(part)[max(0, rows.start - start) : rows.stop - start]
             start += len(part)
 
-    def slate_from(self, row: int) -> int:
+    def cut_from(self, row: int) -> int:
         """The first row from this one on at which the log can be split."""
         for part in self._parts(range(row, self.rows), complete=False):
-            if not part.follows.all():
-                return row + int(part.follows.argmin())
+            if len(cuts := part.cuts()):
+                return row + int(cuts[0])
             row += len(part)
         return row
 
@@ -135,17 +146,32 @@ class Log:
         return digest.hexdigest()
 
     def shuffled(self, rng: np.random.Generator) -> Self:
-        """Its slates in a random order: they are dealt into piles, and each pile is shuffled."""
-        count = -(-self.rows // (_BLOCKS_IN_A_PILE * self.block_rows))
+        """Its slates in a random order, or its subjects if they keep their action.
+
+        They are dealt into piles by a random key, and each pile is sorted by it.
+        """
+        count, salt = -(-self.rows // (_BLOCKS_IN_A_PILE * self.block_rows)), rng.integers(2**62)
+        by_subject = self.design_effect > 1
+
+        def keys(block: Block) -> Any:
+            if by_subject:
+                return pd.util.hash_array(block.units() ^ salt)
+            return rng.integers(2**62, size=len(block))[block.slates()]
+
         pieces: Spool[Block] = Spool()
-        for block in self.blocks(range(self.rows)):
-            piles = rng.integers(count, size=len(block))[block.slates()]
+        for block in self.blocks():
+            piles = keys(block) % count
             for pile in range(count):
                 pieces[len(pieces)] = block[piles == pile]
 
         def mixed(pile: int) -> Block:
             block = joined([pieces[number] for number in range(pile, len(pieces), count)])
-            return block[np.argsort(rng.random(len(block))[block.slates()], kind="stable")]
+            block = block[np.argsort(keys(block), kind="stable")]
+            return (
+                replace(block, tied=np.diff(block.units(), prepend=-1) == 0)
+                if by_subject
+                else block
+            )
 
         parts = Spool(regrouped(map(mixed, range(count)), self.block_rows))
 

@@ -36,6 +36,18 @@ def sorted_by(rows: Block) -> str | None:
     return None
 
 
+def constant_rewards(log: Log) -> list[str]:
+    """A caution if every row earned the same, as when only the rewarded rows were kept."""
+    ends = [end for part in log.blocks(complete=False) for end in np.quantile(part.rewards, [0, 1])]
+    if min(ends) < max(ends):
+        return []
+    kind, value = ("cost", 0.0 - ends[0]) if log.has_costs else ("reward", ends[0])
+    return [
+        f"every {kind} is {value:g}, so no action can be told from another. If only the rows with "
+        "an outcome were kept, the log needs the others too"
+    ]
+
+
 def scarce_actions(log: Log) -> list[str]:
     """A doubt if some actions were not always on offer, though the log is read as if they were.
 
@@ -56,6 +68,7 @@ def scarce_actions(log: Log) -> list[str]:
         gap = due - total / rows
         # Rows as heavy as the heaviest may be missing by chance.
         variance = max(square / rows - (total / rows) ** 2, gap * heaviest) / rows
+        variance *= log.design_effect
         return gap > _ROUNDING * due and gap**2 > _SURE**2 * variance
 
     scarce = [int(index) for index in np.argsort(sums) if short(sums[index], squares[index], 1)]

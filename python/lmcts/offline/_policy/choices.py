@@ -1,6 +1,9 @@
 """What a policy would have done in one block of a log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from lmcts._core.types import Floats
 
@@ -33,3 +36,16 @@ class Answers:
     single: Choices
     predicted: Floats
     shares: Floats
+
+
+def concatenated(steps: Sequence[Answers]) -> Answers:
+    def choices(parts: list[Choices]) -> Choices:
+        agreement, expected = np.hstack([(part.agreement, part.expected) for part in parts])
+        return Choices(agreement, expected, max(part.surest for part in parts))
+
+    return Answers(
+        choices([step.policy for step in steps]),
+        choices([step.single for step in steps]),
+        np.concatenate([step.predicted for step in steps]),
+        np.sum([step.shares for step in steps], axis=0),
+    )

@@ -1,6 +1,8 @@
 """Asks a `Bandit`, or a user's own policy, which of the log's actions it would have taken."""
 
 import inspect
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,14 +24,19 @@ class Columns:
         of_log: The column of each of the log's actions.
     """
 
-    def __init__(self, model: BanditAdapter, logged: list[Any]) -> None:
-        self.names, self.logged = model.agent.actions, logged
+    def __init__(self, names: Sequence[Any], logged: list[Any]) -> None:
+        self.names, self.logged = names, logged
         self._exact = {action: index for index, action in enumerate(self.names)}
-        self._spelled = {as_category(action): index for index, action in enumerate(self.names)}
         self.of_log = np.array([self.of(action) for action in logged])
 
+    @cached_property
+    def _spelled(self) -> dict[str, int]:
+        return {as_category(action): index for index, action in enumerate(self.names)}
+
     def of(self, action: Any) -> int:
-        return self._exact.get(action, self._spelled.get(as_category(action), len(self.names)))
+        if action in self._exact:
+            return self._exact[action]
+        return self._spelled.get(as_category(action), len(self.names))
 
 
 def answers(
@@ -39,10 +46,10 @@ def answers(
 
     `order` is the log's `actions`, as the rival that ignores the context prefers them.
     """
-    columns = Columns(model, actions)
+    columns = Columns(model.agent.actions, actions)
     shares, surest, found = np.zeros(len(columns.names) + 1), 0.0, []
     for part in block.parts(_CELLS_AT_ONCE // (model.features + 4 * len(shares))):
-        contexts = _as_learned(part.contexts, model.array_width)
+        contexts = as_learned(part.contexts, model.array_width)
         offers = None if part.offers is None else _offers(part.offers, columns)
         means, chances = model.means_and_chances(contexts, draws if own is None else None, offers)
         means = np.pad(means, ((0, 0), (0, 1)), mode="mean")
@@ -77,7 +84,7 @@ def _offers(logged: Flags, columns: Columns) -> Flags:
     return offers[:, :-1]
 
 
-def _as_learned(contexts: pd.DataFrame, width: int | None) -> Any:
+def as_learned(contexts: pd.DataFrame, width: int | None) -> Any:
     if width is None:
         return contexts
     if contexts.shape[1] != width:

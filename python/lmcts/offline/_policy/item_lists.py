@@ -1,6 +1,6 @@
 """Asks a `Ranker`, or a user's own policy, which of each row's items it would have shown."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -18,11 +18,16 @@ Rank: TypeAlias = Callable[[dict[Any, Any], list[Item], int], Indices]
 
 
 def answers(
-    block: Block, own: Any, model: RankerAdapter, places: Mapping[str, int], key: str, draws: int
+    block: Block,
+    own: Any,
+    model: RankerAdapter,
+    score: Callable[[Item], float],
+    key: str,
+    draws: int,
 ) -> Answers:
     """`own` is a user's policy, or None if the model is judged.
 
-    `places` has each item's place with the rival that ignores the context.
+    `score` gives an item's standing with the rival that ignores the context.
     """
     assert block.candidates is not None
     assert block.chosen is not None
@@ -30,7 +35,7 @@ def answers(
     sign = -1 if model.holds_costs else 1
     players = (
         _Recorder(partial(ranks, draws=draws), len(block)),
-        _Recorder(partial(_fixed_ranking, places, key), len(block)),
+        _Recorder(partial(_fixed_ranking, score), len(block)),
     )
     predicted = np.empty(len(block))
     in_slate = block.follows | np.append(block.follows[1:], False)
@@ -104,10 +109,9 @@ class _Recorder:
 
 
 def _fixed_ranking(
-    places: Mapping[str, int], key: str, context: Any, items: list[Item], k: int
+    score: Callable[[Item], float], context: Any, items: list[Item], k: int
 ) -> Indices:
-    found = [places.get(name_of(item, key), len(places)) for item in items]
-    return np.argsort(found, kind="stable")[None, :k]
+    return np.argsort([-score(item) for item in items], kind="stable")[None, :k]
 
 
 def _own_rankings(policy: Any, context: Any, items: list[Item], k: int, draws: int) -> Indices:

@@ -4,8 +4,10 @@ from typing import Any
 
 from lmcts import tables
 from lmcts._core import checks
-from lmcts._core.families import GLM_FAMILIES
+from lmcts._core.families import FAMILIES
 from lmcts._core.progress import bar
+from lmcts.offline._log import soundness
+from lmcts.offline._log.balance import balance
 from lmcts.offline._log.log import Known, Log, Roles
 from lmcts.offline._reading.event_log import event_log
 from lmcts.offline._reading.table_log import table_log
@@ -22,11 +24,15 @@ def read_log(
 ) -> Log:
     """Every row's action, reward and propensity is checked before this returns."""
     if family is not None:
-        checks.one_of("family", family, GLM_FAMILIES)
+        checks.one_of("family", family, FAMILIES)
     if roles.reward is not None and roles.cost is not None:
         raise ValueError("both of reward and cost were given; expected one of the two")
     if roles.cost is not None and family == "poisson":
         raise ValueError("the family is poisson; expected gaussian or bernoulli for a cost")
+    if roles.blank_reward is not None:
+        checks.one_of("blank_reward", roles.blank_reward, ("zero", "skip"))
+    if roles.blank_reward == "skip" and roles.slate is not None:
+        raise ValueError("blank_reward is 'skip', which would break up slates; expected 'zero'")
     wanted = [roles.action, roles.reward, roles.cost, roles.propensity, roles.available]
     with bar("Reading", None, shown=progress, stays=False) as advance:
         opened = tables.scan(source, options, wanted)
@@ -34,14 +40,17 @@ def read_log(
             log = table_log(opened, roles, family, known or Known(), advance)
         else:
             _refuse_columns(opened, roles)
-            log = event_log(opened, family, advance)
+            log = event_log(opened, roles.subject, family, advance)
+    log.cautions += soundness.constant_rewards(log)
+    balance(log)
     if log.has_costs:
         log.report.append("  it holds costs, which are reported as reward = -cost")
     return log
 
 
 def _refuse_columns(events: tables.Events, roles: Roles) -> None:
-    if given := [k for k, v in vars(roles).items() if v is not None and v is not False]:
+    asked = vars(roles) | {"subject": None}
+    if given := [k.replace("_", "-") for k, v in asked.items() if v is not None and v is not False]:
         raise ValueError(
             f"{given[0]} was given, but {events.source} is a log with its own actions, costs and "
             f"probabilities ({events.form[0]}); expected no --{given[0]}"

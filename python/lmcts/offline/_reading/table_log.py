@@ -5,15 +5,20 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from lmcts import tables
 from lmcts._core.progress import Advance
+from lmcts._features import names_identifiers
+from lmcts.offline._log import subjects
 from lmcts.offline._log.block import Block
 from lmcts.offline._log.log import ITEM_ROWS_AT_ONCE, ROWS_AT_ONCE, Completion, Known, Log, Roles
 from lmcts.offline._log.spool import Spool
 from lmcts.offline._reading import item_tables, leakage, uniformity
 from lmcts.offline._reading.table_rows import TableRows, are_slots
 from lmcts.tables import counted, listed, quoted, spellings, terminal_text
+
+_FEWEST_PEOPLE, _FEWEST_GROUPS = 5, 30
 
 
 def table_log(
@@ -23,7 +28,16 @@ def table_log(
         role is not None for role in (roles.items, roles.position, roles.slate)
     )
     columns, learns_costs = _columns(table, roles, has_items), roles.cost is not None
-    rows = TableRows(table, columns, family, known, has_items=has_items, learns_costs=learns_costs)
+    rows = TableRows(
+        table,
+        columns,
+        family,
+        known,
+        has_items=has_items,
+        learns_costs=learns_costs,
+        blank_reward=roles.blank_reward,
+    )
+    subject = _subject(table, roles, columns, len(rows.actions))
     if has_items and roles.items is None:
         rows.catalogue = item_tables.bare_catalogue(rows.actions, known)
     elif has_items and "items" not in columns:
@@ -33,11 +47,17 @@ def table_log(
 
     parts = partial(table.parts, ITEM_ROWS_AT_ONCE if has_items else ROWS_AT_ONCE)
     outcomes: Spool[Block] = Spool()
-    binary = True
-    for part in parts(list(columns.values())):
-        outcomes[len(outcomes)] = block = rows.next_outcomes(part, uniform=roles.uniform)
+    binary, count = True, 0
+    for part in parts([*columns.values(), *filter(None, [subject])]):
+        outcomes[len(outcomes)] = block = rows.next_outcomes(part, subject, uniform=roles.uniform)
         binary &= bool(np.isin(block.rewards, (0, -1 if learns_costs else 1)).all())
+        count += len(block)
         advance(part.rows)
+    if not count:
+        raise ValueError(f"every reward of {table.source} is blank; expected some to learn from")
+    if rows.blanks:
+        done = "skipped {}" if roles.blank_reward == "skip" else "counted {} as 0"
+        table.notes.append(done.format(f"{counted(rows.blanks, 'row')} with a blank reward"))
 
     def completions() -> Iterator[Completion]:
         wide = [columns[role] for role in ("available", "items") if role in columns]
@@ -47,9 +67,9 @@ def table_log(
     log = Log(
         outcomes,
         completions,
-        table.rows,
+        count,
         rows.actions,
-        family or ("bernoulli" if binary else "gaussian"),
+        family or ("bernoulli" if binary else "auto"),
         has_items=has_items,
         key=rows.catalogue.key if rows.catalogue else rows.key,
         fixed_offer=not rows.offers_vary,
@@ -58,7 +78,20 @@ def table_log(
         learns_costs=learns_costs,
         cautions=_near_repeats(rows.actions),
     )
+    if subject is not None:
+        subjects.note(log, subject)
     features = _context(table, columns, rows, known, log)
+    is_person = subject is not None and (
+        roles.subject is not None or subjects.names_people(subject)
+    )
+    if (
+        is_person
+        and subject in features.features
+        and subject not in features.included
+        and known.columns is None
+    ):
+        features.leave_out(str(subject), "the subject")
+        log.categories.pop(str(subject), None)
     _describe(log, table, columns, features, rows.catalogue)
     table.drop_sample()
     return log
@@ -66,7 +99,8 @@ def table_log(
 
 def _columns(table: tables.Table, roles: Roles, has_items: bool) -> dict[str, str]:
     """Each role's column. Vowpal Wabbit's logs name their own."""
-    asked = vars(roles) | {"uniform": None, "items": item_tables.column_of(table, roles.items)}
+    asked = vars(roles) | dict.fromkeys(("uniform", "subject", "blank_reward"))
+    asked["items"] = item_tables.column_of(table, roles.items)
     columns = {role: table.find(name, role) for role, name in asked.items() if name is not None}
     replaced = {"cost": roles.reward is not None, "propensity": roles.uniform}
     columns |= {k: v for k, v in table.roles.items() if k not in columns and not replaced.get(k)}
@@ -94,11 +128,32 @@ def _columns(table: tables.Table, roles: Roles, has_items: bool) -> dict[str, st
     return columns
 
 
+def _subject(
+    table: tables.Table, roles: Roles, columns: dict[str, str], actions: int
+) -> str | None:
+    """The column that was named. Else the coarsest repeating identifier, of people if any is."""
+    if roles.subject is not None:
+        return None if roles.subject == subjects.NONE else table.find(roles.subject, "--subject")
+    found = []
+    for name in table.names:
+        people = subjects.names_people(name)
+        if name in columns.values() or not (people or names_identifiers(name)):
+            continue
+        sizes = pd.Series(
+            table.sample.cells(name).drop_null().to_pylist(), dtype=str
+        ).value_counts()
+        if len(sizes) < _FEWEST_PEOPLE or sizes.max() == 1:
+            continue
+        if people or subjects.effective_count(sizes) > max(_FEWEST_GROUPS, actions):
+            found.append((not people, len(sizes), name))
+    return min(found)[-1] if found else None
+
+
 def _context(
     table: tables.Table, columns: dict[str, str], rows: TableRows, known: Known, log: Log
 ) -> tables.Context:
     """The features, less those that leak. What they show of the logging goes into `log`."""
-    sample = uniformity.sampled(table.sample, list(columns.values()), rows)
+    sample = uniformity.sampled(table.sample, list(columns.values()), rows, log.design_effect)
     declared = log.has_propensities and "propensity" not in columns
     if known.columns is None:
         features = suspects = tables.context(table, columns.values())
@@ -136,8 +191,8 @@ def _describe(
     catalogue: item_tables.Catalogue | None,
 ) -> None:
     used = ", ".join(f"{role} {quoted(name)}" for role, name in columns.items())
-    kind = f"{log.family} {'costs' if log.learns_costs else 'rewards'}"
-    log.report = tables.report(table, features)
+    kind = f"{log.kind} {'costs' if log.learns_costs else 'rewards'}"
+    log.report[:0] = tables.report(table, features)
     log.report.insert(1, terminal_text(f"  {used}; {counted(len(log.actions), 'action')}; {kind}"))
     log.mended = table.notes + features.notes
     if catalogue:

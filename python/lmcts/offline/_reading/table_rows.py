@@ -8,6 +8,7 @@ import numpy as np
 from lmcts import tables
 from lmcts._core.families import FAMILIES
 from lmcts._core.types import Floats, Indices
+from lmcts.offline._log import subjects
 from lmcts.offline._log.block import Block, Flags, objects
 from lmcts.offline._log.log import Known
 from lmcts.offline._reading import item_tables
@@ -21,6 +22,7 @@ class TableRows:
 
     Attributes:
         key: The field that names an item, where a column holds the items.
+        blanks: How many rewards have been blank so far.
         catalogue: If it is set, completes the blocks with candidates.
     """
 
@@ -33,7 +35,9 @@ class TableRows:
         *,
         has_items: bool,
         learns_costs: bool,
+        blank_reward: str | None,
     ) -> None:
+        self._blank_reward, self.blanks = blank_reward, 0
         self._columns, self._family, self._learns_costs = columns, family, learns_costs
         self._slate: str | None = None
         self._placed: list[int] = []
@@ -81,7 +85,7 @@ class TableRows:
                 raise part.refusal("action", columns["action"], rows, expected)
         return Block(
             played,
-            self._rewards(part),
+            np.nan_to_num(self._rewards(part)),
             self._propensities(part) if "propensity" in columns else None,
             np.zeros(part.rows, bool),
             self._slots(part) - self._first_slot if "position" in columns else None,
@@ -90,7 +94,7 @@ class TableRows:
             chosen=chosen,
         )
 
-    def next_outcomes(self, part: tables.Table, *, uniform: bool) -> Block:
+    def next_outcomes(self, part: tables.Table, subject: str | None, *, uniform: bool) -> Block:
         """For each part of the table in turn, since a slate may run on into the next."""
         block = self.block(part)
         choices = self.choices(block)
@@ -98,6 +102,13 @@ class TableRows:
             choices -= self._follow_slates(part, block)
         if uniform and block.propensities is None:
             block.propensities = 1 / choices
+        if subject is not None:
+            block.subjects = subjects.keys(part.cells(subject).to_pylist(), part.start)
+        if self._blank_reward:
+            blank = np.isnan(self._rewards(part))
+            self.blanks += int(blank.sum())
+            if self._blank_reward == "skip":
+                block = replace(block, kept=np.arange(part.rows))[~blank]
         return block.outcomes()
 
     def choices(self, block: Block) -> Indices:
@@ -140,16 +151,27 @@ class TableRows:
         return taken
 
     def completed(self, features: tables.Context, part: tables.Table, outcomes: Block) -> Block:
-        block = replace(outcomes, contexts=features.frame_of(part))
+        kept = slice(None) if outcomes.kept is None else outcomes.kept
+        block = replace(outcomes, contexts=features.frame_of(part).iloc[kept])
         if self._offers is not None:
-            block.offers = self._offers.mask(part)
+            block.offers = self._offers.mask(part)[kept]
         if "items" in self._columns:
-            block.candidates = objects(tables.items(part, self._columns["items"]))
+            block.candidates = objects(tables.items(part, self._columns["items"]))[kept]
         return self.catalogue.completed(block) if self.catalogue else block
 
     def _rewards(self, part: tables.Table) -> Floats:
+        """NaN where one is blank, if the user has said what that means."""
         role = "cost" if "cost" in self._columns else "reward"
-        values = part.numbers(self._columns[role], role, truths=True)
+        parsed, expected = (
+            part.parse(self._columns[role], tables.TRUTHS),
+            "a number, true/false or yes/no",
+        )
+        values = parsed.values
+        if len(parsed.strays):
+            raise part.refusal(role, self._columns[role], parsed.strays, expected)
+        if not self._blank_reward and len(rows := np.flatnonzero(np.isnan(values))):
+            advice = "Give --blank-reward zero if blanks earned nothing, or --blank-reward skip"
+            raise part.refusal(role, self._columns[role], rows, f"{expected}. {advice}")
         rewards = 0.0 - values if role == "cost" else values + 0.0  # −0 becomes 0.
         learned = values if self._learns_costs else rewards
         allowed = FAMILIES[self._family or "gaussian"]

@@ -38,30 +38,35 @@ class Sample:
         choices: How many actions each had on offer.
         chances: (rows, actions) even chances. None if every action was always on offer.
         step: `chances` has only every so many of the rows.
+        design_effect: How many rows share one draw of the action.
     """
 
     rows: Block
     choices: Indices
     chances: Any
     step: int
+    design_effect: float
 
     def looks_uniform(self) -> bool:
         given = self.rows.propensities
         return given is not None and np.allclose(given * self.choices, 1, atol=0.011)
 
-    def counts(self, groups: Indices) -> tuple[Indices, Floats]:
-        """(groups, actions): the rows that were seen, and those that even chances would give."""
+    def counts(self, groups: Indices) -> tuple[Floats, Floats]:
+        """(groups, actions): the draws that were seen, and those that even chances would give."""
         groups, played = groups[:: self.step], self.rows.played[:: self.step]
         size = int(groups.max()) + 1
         actions = int(self.choices[0]) if self.chances is None else self.chances.shape[1]
-        seen = np.bincount(groups * actions + played, minlength=size * actions).reshape(size, -1)
+        rows = np.bincount(groups * actions + played, minlength=size * actions).reshape(size, -1)
+        seen = rows / self.design_effect
         if self.chances is None:
             return seen, np.outer(seen.sum(axis=1), np.full(actions, 1 / actions))
         members = sparse.csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-        return seen, (members @ self.chances).toarray()
+        return seen, (members @ self.chances).toarray() / self.design_effect
 
 
-def sampled(table: tables.Table, columns: list[str], rows: TableRows) -> Sample:
+def sampled(
+    table: tables.Table, columns: list[str], rows: TableRows, design_effect: float
+) -> Sample:
     blocks, choices, chances = [], [], []
     actions, step, start = len(rows.actions), 0, 0
     for part in table.parts(ITEM_ROWS_AT_ONCE if rows.offers_vary else table.rows, columns):
@@ -73,7 +78,7 @@ def sampled(table: tables.Table, columns: list[str], rows: TableRows) -> Sample:
             chances.append(_even_chances(rows, block[-start % step :: step], actions))
         start += part.rows
     stacked = sparse.vstack(chances) if chances else None
-    return Sample(joined(blocks), np.concatenate(choices), stacked, step or 1)
+    return Sample(joined(blocks), np.concatenate(choices), stacked, step or 1, design_effect)
 
 
 def _even_chances(rows: TableRows, block: Block, actions: int) -> Any:
@@ -100,7 +105,7 @@ def doubts_of_declared(
             "not uniform and every estimate is biased; if that only describes it, --exclude it"
         )
     rows = len(sample.rows)
-    periods = np.arange(rows) * _group_count(rows, len(actions)) // rows
+    periods = np.arange(rows) * _group_count(rows / sample.design_effect, len(actions)) // rows
     if not (found or sorted_by(sample.rows)) and _p_value(sample, periods) < _FALSE_ALARMS:
         found.append(
             "the log does not look uniform: the actions' shares change from one stretch of rows "
@@ -123,7 +128,7 @@ def _uneven(sample: Sample, actions: Sequence[Any]) -> list[str]:
 
 
 def _foreseen(sample: Sample, frame: pd.DataFrame, actions: int) -> list[str]:
-    most = _group_count(len(frame), actions)
+    most = _group_count(len(frame) / sample.design_effect, actions)
     tested = {names: _p_value(sample, groups) for names, groups in _groupings(frame, most)}
     telling = [names for names, chance in tested.items() if chance * len(tested) < _FALSE_ALARMS]
     if not telling:
@@ -136,7 +141,7 @@ def _foreseen(sample: Sample, frame: pd.DataFrame, actions: int) -> list[str]:
     ]
 
 
-def _group_count(rows: int, actions: int) -> int:
+def _group_count(rows: float, actions: int) -> int:
     return int(np.clip(rows // (2 * _FEWEST_EXPECTED * actions), 2, _MOST_GROUPS))
 
 
@@ -169,7 +174,7 @@ def _p_value(sample: Sample, groups: Indices) -> float:
     return _pearson(seen, expected * seen.sum(axis=0) / np.maximum(expected.sum(axis=0), 1e-300))
 
 
-def _pearson(seen: Indices, expected: Floats) -> float:
+def _pearson(seen: Floats, expected: Floats) -> float:
     counted = expected >= _FEWEST_EXPECTED
     shares = expected / np.maximum(expected.sum(axis=1, keepdims=True), 1)
     statistic = ((seen - expected)[counted] ** 2 / expected[counted]).sum()
