@@ -85,7 +85,7 @@ def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch):
         monkeypatch.setattr(f"lmcts.{size}", 2000)
     for module in (log_module, table_log):
         monkeypatch.setattr(module, "ROWS_AT_ONCE", 4000)
-    monkeypatch.setattr("lmcts.offline._log.spool._BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr("lmcts.tables._spool._BYTES_IN_MEMORY", 1)
     monkeypatch.setattr("lmcts.offline._estimation.weighting._TASKS", 1000)
     policy, peaks = lmcts.Bandit(ACTIONS, features="linear", seed=0), []
     policy.update(LOG[["age"]], LOG.action, LOG.reward)

@@ -1,16 +1,20 @@
 """Files that are easy to misread, each with the values that it holds."""
 
 import csv
+import gzip
 import json
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from lmcts import tables
+from lmcts.tables import _delimited, _lines, _storage
 
 HEADER = ["shop", "price", "action", "reward"]
 BODY = [[f"s{row % 3}", 1.5 + row, "ab"[row % 2], row % 2] for row in range(12)]
@@ -218,3 +222,111 @@ def test_a_short_file_of_symbols_is_decoded_rightly(path, word, encoding):
 def test_a_long_file_is_not_judged_on_half_a_character(path, shift):
     path.write_text("x" * shift + "a,b\n" + ("東京" * 40 + ",1\n") * 700, encoding="utf-8")
     assert tables.read(path).form[-1] == "utf-8"
+
+
+ODD_LINES = [
+    *("", ",,,", "# a comment", "# a padded comment,,,", ",".join(HEADER), "s1,2.5,a,1,,"),
+    *(
+        's1,2.5,a,"two\nlines"',
+        '"a, ""b""",2.5,a,1',
+        's1, 2.5, "a, b", 1',
+        "s1,,,",
+        '5" nail,2,a,1',
+    ),
+]
+
+
+@pytest.mark.parametrize("end", ["", "Total,9,,4", "\nSource:,CRM export,,", "(600 rows)"])
+@pytest.mark.parametrize("odd", ODD_LINES)
+def test_arrow_and_the_csv_module_read_a_long_body_alike(path, monkeypatch, odd, end):
+    lines = [",".join(map(str, row)) for row in (HEADER, *BODY * 70)]
+    for at in (300, 333, 334, 335, 336, 700):
+        lines.insert(at, odd)
+    path.write_text("\n".join([*lines, end]))
+    monkeypatch.setattr(_lines, "_CHUNK", 3600)
+
+    def read():
+        table = tables.read(path)
+        cells = [table.cells(name).to_pylist() for name in table.names]
+        return cells, table.notes, [table.where(row) for row in range(0, table.rows, 97)]
+
+    found = read()
+    monkeypatch.setattr(_delimited, "_plain", lambda chunk, separator: None)
+    assert found == read()
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_array_is_streamed_and_its_damage_is_found(path, monkeypatch, indent):
+    monkeypatch.setattr(_lines, "_CHUNK", 70)
+    monkeypatch.setattr(_lines, "LONGEST", 150)
+    text = json.dumps([{"a": row, "b": "],["} for row in range(100)], indent=indent)
+    path.write_text(text)
+    assert tables.read(path).values("a") == list(range(100))
+    for damaged in (text[:-1], text + "x", text.replace("50,", "50"), text[:-20]):
+        path.write_text(damaged)
+        with pytest.raises(ValueError, match="not JSON"):
+            tables.read(path)
+
+
+@pytest.mark.parametrize("start", ["", "a,b\n1,2\n", '{"a": "', '[{"a": "'])
+def test_an_endless_line_is_refused_at_the_limit(path, start):
+    path.write_bytes(gzip.compress(start.encode() + b"x" * 40_000_000, 1))
+    with pytest.raises(ValueError, match="too long; expected at most 16,000,000 characters"):
+        tables.read(path)
+
+
+def test_what_cannot_be_streamed_is_refused_before_it_is_unpacked(path, monkeypatch):
+    monkeypatch.setattr(_storage, "_MOST_MEGABYTES", 1)
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", "x" * 2_000_000)
+    for content in (path.read_bytes(), gzip.compress(b"PAR1" * 500_000)):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="unpacks to more than 1 MB"):
+            tables.read(path)
+
+
+def test_a_delta_lake_folder_is_refused_by_name(tmp_path):
+    parquet(tmp_path / "part-0.parquet", [HEADER, *BODY])
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(ValueError, match="Delta Lake"):
+        tables.read(tmp_path)
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+@pytest.mark.parametrize("separator", [None, ","])
+def test_a_list_of_names_with_spaces_is_one_column(path, separator, copies):
+    path.write_text("name\n" + 'red hat\nblue scarf\n\n"coat, long"\n' * copies)
+    table = tables.read(path, tables.Options(separator=separator), wanted=["item"])
+    assert table.values("name") == ["red hat", "blue scarf", "coat, long"] * copies
+
+
+def test_a_column_of_json_objects_gives_their_fields(path):
+    cells = [{"country": "no", "year": 1990}, {"country": "pt", "year": 2001}]
+    table = tables.read(
+        padded_csv(path, [["who", "n"], *([json.dumps(c), 1] for c in cells)]), wanted=["who", "n"]
+    )
+    assert list(tables.context(table, ["n"]).frame.who) == cells
+
+
+WORDS = ["2025-01", "2025-02", None] * 2
+VIEWS = pa.array(WORDS, pa.string_view())
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pa.table({"x": VIEWS}),
+        pa.table({"x": VIEWS.cast(pa.binary_view())}),
+        pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(VIEWS)}),
+        pd.DataFrame({"x": pd.PeriodIndex(WORDS, freq="M")}),
+        pl.DataFrame({"x": WORDS}).cast(pl.Binary),
+    ],
+    ids=["views", "binary views", "views in pandas", "periods", "binary in Polars"],
+)
+def test_less_usual_types_of_text_are_read(frame):
+    assert list(tables.context(tables.read(frame), []).frame.x.cat.codes) == [0, 1, -1] * 2
+
+
+def test_the_widest_integers_of_polars_are_read():
+    frame = pl.DataFrame({"x": [2**100, 7, 7]}, {"x": pl.Int128})
+    assert list(tables.read(frame).numbers("x", "x")) == [2.0**100, 7, 7]

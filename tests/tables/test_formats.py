@@ -215,7 +215,7 @@ def test_a_frames_own_types_decide_its_columns():
         month=pd.Period("2025-03"),
     )
     features = tables.context(tables.read(frame), [])
-    assert (features.categorical, list(features.left_out)) == (["band", "code"], ["month"])
+    assert (features.categorical, list(features.left_out)) == (["band", "code", "month"], [])
     assert features.frame.wait[0].total_seconds() == 20
     assert list(features.frame.band) == ["(0, 30]", "(30, 60]", "(30, 60]"]
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lmcts import tables
-from lmcts.tables import _grid, _json, _storage, _table
+from lmcts.tables import _grid, _json, _lines, _spool, _table
 
 ROWS = 900
 rng = np.random.default_rng(2)
@@ -43,7 +43,8 @@ def _small_blocks(monkeypatch):
     monkeypatch.setattr(_table, "PART_ROWS", 230)
     monkeypatch.setattr(_grid, "_CELLS_AT_ONCE", 1)
     monkeypatch.setattr(_json, "_RECORDS_AT_ONCE", 110)
-    monkeypatch.setattr(_storage, "_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(_lines, "_CHUNK", 8000)
+    monkeypatch.setattr(_spool, "_BYTES_IN_MEMORY", 1000)
 
 
 def saved(tmp_path, frame, form="csv", name="log"):

@@ -147,7 +147,7 @@ def test_dsjson_gives_the_features_of_the_request(scan):
     assert event.context == {"user": {"age": 31, "city": "Oslo"}, "_text": "hot day"}
     assert event.items[:2] == [{"price": 2.345, "id": "tea"}, {"price": 4, "id": "cake"}]
     assert (event.chosen, event.cost, event.probability) == (1, -1, 0.8)
-    assert (event.probabilities, events.text) == ([0.15, 0.8, 0.05], ["_text"])
+    assert events.text == ["_text"]
 
 
 def test_dsjson_names_features_as_the_service_does(scan):
@@ -254,6 +254,44 @@ def test_slots_on_lines_of_their_own_know_what_was_placed(scan):
     events = scan([decision(_slot=0), decision(_slot=1, _labelIndex=2), decision(_slot=0)])
     assert [(event.position, event.placed) for event in events] == [(0, ()), (1, (1,)), (0, ())]
     assert events.slots
+
+
+def test_a_slots_offer_may_stand_among_its_features(scan):
+    shared = decision()["c"] | {"_slots": [{"sj": [{"size": "big"}, {"_inc": [0, 2]}]}]}
+    (event,) = scan([{"c": shared, "_outcomes": [{"_label_cost": 0, "_a": [2], "_p": [0.5]}]}])
+    assert [item["id"] for item in event.items] == ["tea", "7"]
+
+
+def test_an_action_without_a_name_is_known_by_its_features(scan):
+    (event,) = scan([decision(c={"_multi": [{"topic": "art"}, {"topic": "food"}]})])
+    assert event.items == [{"topic": "art"}, {"topic": "food"}]
+
+
+def test_labels_in_capitals_and_checkpoints_are_read_as_vowpal_wabbit_reads_them(scan):
+    line = json.dumps(decision()).replace("_cost", "_Cost").replace("_prob", "_Prob")
+    events = scan(f"[checkpoint 1]\n{line}\ncheckpoint 2\n")
+    assert [(e.chosen, e.cost, e.probability) for e in events] == [(1, -1, 0.8)]
+    assert "checkpoints" in events.notes[0]
+
+
+def test_of_a_cost_for_every_action_only_the_observed_one_counts(scan):
+    table = scan("1:5 2:-1:0.5 3:7 | x\n1:2:0.25 2:9 | y\n")
+    found = [table.values(table.roles[role]) for role in ("action", "cost", "available")]
+    assert found == [[2, 1], [-1, 2], [[1, 2, 3], [1, 2]]]
+
+
+def test_apprentice_mode_is_left_out_by_name(scan):
+    def event(index, cost, original):
+        labels = {"_labelIndex": index, "_label_Action": index + 1, "_label_cost": cost}
+        return decision(**labels, _original_label_cost=original, o=[{"v": -original}])
+
+    apprentice = [event(1, 0, 0), event(0, -1, 0), event(2, 0, -1), event(0, -1, -1)]
+    online = [event(1, -1, -1), event(0, 0, 0), event(2, 0, 0)]
+    with pytest.raises(ValueError, match=r"skipped 4 events .*apprentice mode"):
+        scan(apprentice)
+    events = scan(apprentice + online)
+    assert ([e.chosen for e in events], "apprentice" in events.notes[0]) == ([1, 0, 2], True)
+    assert scan(online[::-1]).rows == 3
 
 
 def test_fields_can_be_excluded(scan):

@@ -1,4 +1,4 @@
-"""The one reader of users' tables, behind `run`, `fit` and `evaluate`. Nothing here is public."""
+"""The one reader of users' tables, behind every command. Nothing here is public."""
 
 from lmcts._core.display import plot_label, terminal_text
 from lmcts.tables._cells import TRUTHS, as_category
@@ -10,6 +10,7 @@ from lmcts.tables._lists import Offers, items
 from lmcts.tables._options import Options
 from lmcts.tables._output import counted, listed, quoted, write_csv
 from lmcts.tables._sources import read, scan
+from lmcts.tables._spool import Spool
 from lmcts.tables._storage import MAX_COLUMNS
 from lmcts.tables._table import MAX_ACTIONS, Table
 
@@ -23,6 +24,7 @@ __all__ = [
     "Labels",
     "Offers",
     "Options",
+    "Spool",
     "Table",
     "as_category",
     "context",

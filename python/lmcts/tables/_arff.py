@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from lmcts.tables import _grid
 from lmcts.tables._body import Row
 from lmcts.tables._output import counted, listed, quoted
-from lmcts.tables._storage import Grid, Shelf, Spool
+from lmcts.tables._spool import Spool
+from lmcts.tables._storage import Grid, Spooled
 
 _QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({_QUOTED}|[^\s{{]++)\s*+(\S.*)", re.IGNORECASE)
@@ -18,15 +20,15 @@ _PAIR = re.compile(rf"[\s,]*+(\d{{1,9}})\s++({_QUOTED}|[^,\t]++)[\s,]*+")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-def read(numbered: Iterable[tuple[int, str]], shelf: Shelf) -> Grid:
+def read(numbered: Iterable[tuple[int, str]], spool: Spool[Any]) -> Grid:
     stripped = ((line, text.strip()) for line, text in numbered)
     lines = ((line, text) for line, text in stripped if text and not text.startswith("%"))
     names, kinds = _header(lines)
     nominal = [index for index, kind in enumerate(kinds) if kind.startswith("{")]
     zeros = [_first_category(kind) if kind.startswith("{") else "0" for kind in kinds]
-    spool = Spool(shelf, len(names))
-    grid = Grid(names, spool, ["ARFF"], declared=set(nominal))
-    _grid.gather(spool, _rows(lines, zeros, grid.notes))
+    blocks = Spooled(spool, len(names))
+    grid = Grid(names, blocks, ["ARFF"], declared=set(nominal))
+    _grid.gather(blocks, _rows(lines, zeros, grid.notes))
     return grid
 
 

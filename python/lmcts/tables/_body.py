@@ -3,15 +3,17 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import pyarrow.compute as pc
 
 from lmcts.tables import _cells
 from lmcts.tables._output import counted, listed, quoted
 
-Row: TypeAlias = tuple[int, list[str]]
-"""A line number, from 1, and the cells on that line."""
+Row: TypeAlias = tuple[int, Any]
+"""A line number, from 1, and a list of that line's cells or an Arrow table of lines from it."""
 
-_LAST_ROWS = 50
+_LAST_ROWS, _LONGEST_FOOTER = 50, 10_000
 _TOTALS = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _ABSENT = (*_cells.MISSING, *_cells.NO_NUMBER)
 
@@ -32,11 +34,14 @@ class Body:
         """Rows of the header's width. What is skipped is added to the notes."""
         width = len(self._names)
         last: deque[Row] = deque()
-        for row in self._uncommented(rows):
+        for row in self._uncommented(self._unpacked(rows)):
             last.append(row)
-            # A footer of lone cells may be of any length.
-            while len(last) > _LAST_ROWS and not len(last[0][1]) == len(row[1]) == 1:
-                if len((first := last.popleft())[1]) != width:
+            held = _LAST_ROWS if isinstance(row[1], list) else 0
+            # A footer of lone cells may be long.
+            while len(last) > (
+                _LONGEST_FOOTER if held and len(last[0][1]) == len(row[1]) == 1 else held
+            ):
+                if isinstance((first := last.popleft())[1], list) and len(first[1]) != width:
                     raise _ragged(first, width)
                 yield first
         kept = list(last)
@@ -51,6 +56,37 @@ class Body:
             self.totals = kept.pop()
         yield from kept
 
+    def column(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """In place of `data`, for a table of one column."""
+        for row in self._unpacked(rows):
+            if "".join(row[1][1:]).strip():
+                raise _ragged(row, 1)
+            if "".join(row[1]).strip():
+                yield row[0], row[1][:1]
+
+    def _unpacked(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """Tables stay whole as far as they surely hold data. Their last rows may be a footer."""
+        for line, cells in rows:
+            if isinstance(cells, list):
+                yield line, cells
+                continue
+            if whole := max(0, len(cells) - _LAST_ROWS) if self._is_all_data(cells) else 0:
+                yield line, cells[:whole]
+            rest = zip(*(column.to_pylist() for column in cells[whole:].columns), strict=True)
+            yield from enumerate(map(list, rest), line + whole)
+
+    def _is_all_data(self, table: Any) -> bool:
+        if not 1 < table.num_columns == len(self._names):
+            return False
+
+        def holds(index: int, text: str) -> Any:
+            return pc.equal(pc.utf8_trim_whitespace(table.column(index)), text)
+
+        odd = pc.and_(holds(1, ""), holds(len(self._names) - 1, ""))
+        for index, name in [pair for pair in enumerate(self._names) if pair[1]][-1:]:
+            odd = pc.or_(odd, holds(index, name))
+        return not pc.any(odd).as_py()
+
     def _uncommented(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Without empty rows, comments and repeats of the header."""
         width, last_name = len(self._names), self._names[-1]
@@ -58,7 +94,9 @@ class Body:
         skipped = first_skipped = 0
         for row in rows:
             line, cells = row
-            if len(cells) == width and (end := cells[-1].strip()) and end != last_name:
+            if not isinstance(cells, list) or (
+                len(cells) == width and (end := cells[-1].strip()) and end != last_name
+            ):
                 yield row
                 continue
             if not "".join(cells).strip():

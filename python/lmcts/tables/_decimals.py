@@ -36,6 +36,7 @@ def plain_numbers(cells: Cells, mark: str | None) -> Floats | None:
         if mark == ",":
             cells = pc.replace_substring(cells, ",", ".")
     try:
+        _cells.floats(cells[:100])  # Arrow reads on past a cell that is no number, and slowly.
         return _cells.floats(cells)
     except pa.ArrowInvalid:
         return None

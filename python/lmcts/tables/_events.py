@@ -10,7 +10,7 @@ from lmcts._core.display import terminal_text
 from lmcts._features import loose_hash
 from lmcts.tables._options import Options
 from lmcts.tables._output import counted, listed, quoted
-from lmcts.tables._storage import Shelf
+from lmcts.tables._spool import Spool
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -29,7 +29,6 @@ class Event:
         weight: How many events this one stands for, if the logger dropped some at random.
         position: The slot, from 0, if the request had several.
         placed: The items that the request's earlier slots took.
-        probabilities: Of every item, if the log has them.
     """
 
     context: Fields
@@ -41,12 +40,11 @@ class Event:
     weight: float = 1.0
     position: int | None = None
     placed: tuple[int, ...] = ()
-    probabilities: list[float] | None = None
 
 
 @dataclass
 class Logged:
-    """What one file holds, parsed once and kept on a shelf.
+    """What one file holds, parsed once and kept in a spool.
 
     Attributes:
         skipped: How many events were passed over, for each reason.
@@ -55,7 +53,7 @@ class Logged:
 
     source: str
     form: list[str]
-    shelf: Shelf
+    spool: Spool[Any]
     rows: int = 0
     slots: bool = False
     skipped: Counter[str] = field(default_factory=Counter)
@@ -65,10 +63,10 @@ class Logged:
     def keep(self, records: Iterator[Any]) -> None:
         while block := list(islice(records, _EVENTS_AT_ONCE)):
             self.rows += len(block)
-            self.tickets.append(self.shelf.put(block))
+            self.tickets.append(self.spool.append(block))
 
     def __iter__(self) -> Iterator[Any]:
-        return chain.from_iterable(map(self.shelf.get, self.tickets))
+        return chain.from_iterable(map(self.spool.__getitem__, self.tickets))
 
 
 def notes_of(logs: Iterable[Logged]) -> list[str]:

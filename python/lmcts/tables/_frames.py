@@ -1,4 +1,4 @@
-"""Data frames of pandas and Polars."""
+"""Data frames of pandas and Polars, and Arrow's tables."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -30,10 +30,15 @@ def read(frame: Any) -> Grid:
         require_width(frame.shape[1])
         columns = [_series(series) for _, series in frame.items()]
         return Grid(list(map(str, frame.columns)), _InMemory(columns, frame.index), ["pandas"])
+    form = "Arrow"
     if type(frame).__module__.startswith("polars") and hasattr(frame, "collect_schema"):
-        table = flat(frame.lazy().collect().to_arrow())
+        frame, form = frame.lazy().collect(), "Polars"
+        wide = [name for name, kind in frame.schema.items() if str(kind).endswith("Int128")]
+        frame = frame.cast(dict.fromkeys(wide, str)).to_arrow()  # Arrow has no such integers.
+    if isinstance(frame, pa.Table):
+        table = flat(frame)
         require_width(table.num_columns)
-        return Grid(table.column_names, _InMemory(table.columns), ["Polars"])
+        return Grid(table.column_names, _InMemory(table.columns), [form])
     raise TypeError(
         f"the table is a {type(frame).__name__}; expected a path, a list of paths, "
         "or a pandas or Polars data frame"
@@ -53,6 +58,8 @@ def _series(series: "pd.Series[Any]") -> Cells:
         and series.dtype.categories.dtype == "interval"
     ):
         series = series.cat.rename_categories(str)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.astype(str)
     try:
         return pa.array(series, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):  # Mixed types, such as a stray word.

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,8 @@ from lmcts.tables import _cells, _typed
 from lmcts.tables._body import Body, Row
 from lmcts.tables._cells import Cells
 from lmcts.tables._output import counted, listed, quoted
-from lmcts.tables._storage import Grid, Shelf, Spool, require_width
+from lmcts.tables._spool import Spool
+from lmcts.tables._storage import Grid, Spooled, require_width
 
 SAMPLE_ROWS = 200
 _CELLS_AT_ONCE = 200_000
@@ -35,7 +37,7 @@ def from_rows(
     rows: Iterable[Row],
     header: bool | None,
     wanted: Collection[str],
-    shelf: Shelf,
+    spool: Spool[Any],
     typed: bool = False,
 ) -> Grid:
     """Find where the table starts and whether it has a header, then gather it.
@@ -58,6 +60,8 @@ def from_rows(
     if not head:
         raise ValueError("it is empty; expected a table")
     width, _ = usual_width([cells for _, cells in head])
+    if len(wanted) == 1 and 2 * sum(len(cells) == 1 for _, cells in head) > len(head):
+        return _one_column(chain(taken, rows), header is not False, spool)
     if width == 1:
         raise ValueError(
             f"it has one column ({quoted(head[0][1][0])}); expected several. Give --separator"
@@ -77,14 +81,21 @@ def from_rows(
             above, cells = head.pop(0)
             notes.append(f"skipped line {above} as units: {listed(cells, 5)}")
     body = Body(names, head, notes)
-    spool = Spool(shelf, len(names))
-    gather(spool, body.data(chain((row for row in taken if row[0] > above), rows)), typed)
-    if body.totals and _occurs(spool, body.totals):
-        gather(spool, [body.totals], typed)
+    blocks = Spooled(spool, len(names))
+    gather(blocks, body.data(chain((row for row in taken if row[0] > above), rows)), typed)
+    if body.totals and _occurs(blocks, body.totals):
+        gather(blocks, [body.totals], typed)
     elif body.totals:
         notes.append(f"skipped line {body.totals[0]} as totals")
     form = ["a header" if header else "no header, so columns are named 1, 2, …"]
-    return Grid(names, spool, form, notes=notes)
+    return Grid(names, blocks, form, notes=notes)
+
+
+def _one_column(rows: Iterator[Row], header: bool, spool: Spool[Any]) -> Grid:
+    """A list of names has no shape by which to tell titles or notes."""
+    names, blocks = [next(rows)[1][0] if header else ""], Spooled(spool, 1)
+    gather(blocks, Body(names, [], []).column(rows))
+    return Grid(names, blocks, ["one column"])
 
 
 def _names_wanted(cells: Sequence[str], wanted: Collection[str]) -> bool:
@@ -158,34 +169,29 @@ def _padded(names: list[str], body: Sequence[Row], width: int) -> list[str]:
     return ["", *names] if len(set(firsts)) == len(firsts) else names
 
 
-def _occurs(spool: Spool, row: Row) -> bool:
+def _occurs(blocks: Spooled, row: Row) -> bool:
     """Whether another row has this one's first word, in the same column."""
     index, word = next((index, cell) for index, cell in enumerate(row[1]) if cell)
-    columns = (_typed.text_of(cells) for (cells,) in spool.read([index]))
+    columns = (_typed.text_of(cells) for (cells,) in blocks.read([index]))
     return any(_cells.is_text(c) and pc.any(pc.equal(c, word)).as_py() for c in columns)
 
 
-def gather(spool: Spool, rows: Iterable[Row], typed: bool = False) -> None:
-    """Add rows of the spool's width, a block at a time so that Python's strings never pile up."""
-    width = len(spool.types)
+def gather(blocks: Spooled, rows: Iterable[Row], typed: bool = False) -> None:
+    """Add rows of the table's width, a block at a time so that Python's strings never pile up."""
+    width = len(blocks.types)
     require_width(width)
-    for lines, flat in _blocks(iter(rows), max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // width)):
-        spool.append(lines, {index: _column(flat[index::width], typed) for index in range(width)})
+    size = max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // width)
+    for are_lists, group in groupby(rows, lambda row: isinstance(row[1], list)):
+        while are_lists and (some := list(islice(group, size))):
+            lines, cells = zip(*some, strict=True)
+            columns = (_column(column, typed) for column in zip(*cells, strict=True))
+            blocks.append(lines, dict(enumerate(columns)))
+        for line, table in group:
+            columns = (column.combine_chunks() for column in table.columns)
+            blocks.append(np.arange(line, line + len(table)), dict(enumerate(columns)))
 
 
-def _blocks(rows: Iterator[Row], size: int) -> Iterator[tuple[list[int], list[str]]]:
-    while True:
-        lines: list[int] = []
-        flat: list[str] = []
-        for line, cells in islice(rows, size):
-            lines.append(line)
-            flat += cells
-        if not lines:
-            return
-        yield lines, flat
-
-
-def _column(cells: list[str], typed: bool) -> Cells:
+def _column(cells: Sequence[str], typed: bool) -> Cells:
     if not typed:
         return pa.array(cells, pa.string())
     return _typed.from_values([c.number if type(c) is Stored else c or None for c in cells])

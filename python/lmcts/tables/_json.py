@@ -1,14 +1,18 @@
 """JSON Lines, or one JSON array: an object for each row."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from lmcts.tables import _typed
-from lmcts.tables._storage import Grid, Shelf, Spool, require_width
+from lmcts.tables import _lines, _typed
+from lmcts.tables._spool import Spool
+from lmcts.tables._storage import Grid, Spooled, require_width
 
-_RECORDS_AT_ONCE = 4096
+_RECORDS_AT_ONCE = 2048
+_OPENING, _COMMA = re.compile(r"\s*\[\s*"), re.compile(r"\s*,\s*")
 
 
 def parse(text: str, line: int) -> Any:
@@ -28,6 +32,24 @@ def parse_lines(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
     return ((line, parse(text.strip(), line)) for line, text in lines if text.strip())
 
 
+def parse_array(pieces: Iterator[str], line: int) -> Iterator[Any]:
+    """An array's members, as they come. The text may be cut anywhere."""
+    decoder, text, before = json.JSONDecoder(), "", _OPENING
+    while chunk := _lines.chunk(pieces):
+        text, at = text + "".join(chunk), 0
+        with suppress(ValueError, RecursionError):  # The rest of this member may be yet to come.
+            while start := before.match(text, at):
+                (member, at), before = decoder.raw_decode(text, start.end()), _COMMA
+                yield member
+        line, text = line + text.count("\n", 0, at), text[at:]
+        if len(text) > _lines.LONGEST:
+            raise ValueError(
+                f"the row after line {line} is not JSON, or is too long; expected at most "
+                f"{_lines.LONGEST:,} characters"
+            )
+    parse(text if before is _OPENING else "[{}" + text, line)
+
+
 def flattened(record: dict[str, Any]) -> dict[str, Any]:
     """The leaves of nested objects, under dotted names."""
     if dict not in map(type, record.values()):
@@ -41,9 +63,9 @@ def flattened(record: dict[str, Any]) -> dict[str, Any]:
     return leaves
 
 
-def read(records: Iterator[tuple[int, Any]], form: str, unit: str, shelf: Shelf) -> Grid:
+def read(records: Iterator[tuple[int, Any]], form: str, unit: str, spool: Spool[Any]) -> Grid:
     """Objects whose keys may come in any order, or be absent. `unit` is what their numbers are."""
-    spool = Spool(shelf, unit=unit)
+    blocks = Spooled(spool, unit=unit)
     indices: dict[str, int] = {}
     while block := list(islice(records, _RECORDS_AT_ONCE)):
         rows = []
@@ -56,5 +78,5 @@ def read(records: Iterator[tuple[int, Any]], form: str, unit: str, shelf: Shelf)
             index = indices.setdefault(key, len(indices))
             require_width(len(indices))
             columns[index] = _typed.from_values([row.get(key) for row in rows])
-        spool.append([line for line, _ in block], columns)
-    return Grid(list(indices), spool, [form], keyed=True)
+        blocks.append([line for line, _ in block], columns)
+    return Grid(list(indices), blocks, [form], keyed=True)

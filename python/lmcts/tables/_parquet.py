@@ -16,6 +16,11 @@ from lmcts.tables._storage import Grid, require_width
 
 _CELLS_AT_ONCE = 1_000_000
 _MOST_ROWS_AT_ONCE = 65_536
+_TABLE_FORMATS = {
+    "_delta_log": "Delta Lake",
+    ".hoodie": "Apache Hudi",
+    "metadata/*.metadata.json": "Apache Iceberg",
+}
 
 
 class _File:
@@ -83,6 +88,12 @@ def read_folder(folder: Path, name: str) -> list[Grid]:
     from pyarrow import dataset
 
     with reading(name):
+        for marker, form in _TABLE_FORMATS.items():
+            if any(folder.glob(marker)):
+                raise ValueError(
+                    f"it is a table of {form}, whose folder also keeps rows that were replaced; "
+                    "expected plain Parquet files. Export the table, or pass it as a data frame"
+                )
         try:
             found = dataset.dataset(folder, format="parquet", partitioning="hive")
         except (pa.ArrowInvalid, OSError) as error:

@@ -12,10 +12,11 @@ from typing import IO, Any, cast
 import pyarrow as pa
 
 from lmcts.tables import _frames, _text, _vw_fields
-from lmcts.tables._events import Events, Logged
+from lmcts.tables._events import Events, Logged, notes_of
 from lmcts.tables._options import Options
 from lmcts.tables._output import counted, reading
-from lmcts.tables._storage import Grid, Shelf
+from lmcts.tables._spool import Spool
+from lmcts.tables._storage import Grid, require_unpacked_size
 from lmcts.tables._table import Table
 
 
@@ -39,8 +40,8 @@ def scan(
         return Table(grid.source, [grid], options)
     names = [os.fspath(path) for path in paths]
     _require_distinct(names)
-    columns, shelf = [str(column) for column in wanted if column is not None], Shelf()
-    files = [file for name in names for file in _path(name, options, columns, shelf)]
+    columns, spool = [str(column) for column in wanted if column is not None], Spool[Any]()
+    files = [file for name in names for file in _path(name, options, columns, spool)]
     name = names[0]
     if len(names) > 1:
         name += f" and {counted(len(names) - 1, 'more file')}"
@@ -82,6 +83,7 @@ def _log(name: str, logs: list[Logged], options: Options) -> Table | Events:
         raise ValueError(
             f"cannot read {name}: it is a Vowpal Wabbit log ({logs[0].form[0]}) with no labels to "
             "learn from; expected decisions with an action, a cost and a probability"
+            + "".join(f"; {note}" for note in notes_of(logs))
         )
     if logs[0].form[0] == _text.DSJSON:
         return Events(name, logs, options)
@@ -89,7 +91,7 @@ def _log(name: str, logs: list[Logged], options: Options) -> Table | Events:
 
 
 def _path(
-    name: str, options: Options, wanted: Collection[str], shelf: Shelf
+    name: str, options: Options, wanted: Collection[str], spool: Spool[Any]
 ) -> list[Grid] | list[Grid | Logged]:
     path = Path(name).expanduser()
     if path.is_dir():
@@ -97,13 +99,13 @@ def _path(
 
         return read_folder(path, name)
     with reading(name):
-        found = _file(name, path, options, wanted, shelf)
+        found = _file(name, path, options, wanted, spool)
     found.source = name
     return [found]
 
 
 def _file(
-    name: str, path: Path, options: Options, wanted: Collection[str], shelf: Shelf
+    name: str, path: Path, options: Options, wanted: Collection[str], spool: Spool[Any]
 ) -> Grid | Logged:
     with ExitStack() as stack:
         file: IO[bytes]
@@ -116,12 +118,20 @@ def _file(
         if _starts_with(file, b"PAR1"):
             from lmcts.tables import _parquet
 
-            return _parquet.read(path.absolute() if file is opened else pa.py_buffer(file.read()))
+            return _parquet.read(path.absolute() if file is opened else _in_memory(file))
         if _starts_with(file, b"PK\x03\x04") or _starts_with(file, b"\xd0\xcf\x11\xe0"):
             from lmcts.tables import _workbook
 
-            return _workbook.read(file, options, wanted, shelf)
-        return _text.read(name, file, options, wanted, shelf)
+            return _workbook.read(file, options, wanted, spool)
+        return _text.read(name, file, options, wanted, spool)
+
+
+def _in_memory(file: IO[bytes]) -> Any:
+    content = bytearray()
+    while block := file.read(1 << 20):
+        content += block
+        require_unpacked_size(len(content))
+    return pa.py_buffer(content)
 
 
 def _starts_with(file: IO[bytes], magic: bytes) -> bool:

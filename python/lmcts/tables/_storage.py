@@ -1,9 +1,5 @@
 """Where a table's cells wait between passes: in blocks of rows, a column at a time."""
 
-import pickle
-import tempfile
-import threading
-import weakref
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,16 +8,27 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from lmcts._core.types import Indices
 from lmcts.tables._cells import Cells
+from lmcts.tables._spool import Spool
 from lmcts.tables._typed import common_type
 
 MAX_COLUMNS = 4000
-_BYTES_IN_MEMORY = 1 << 24
+_MOST_MEGABYTES = 400
 
 
 def require_width(width: int) -> None:
     if width > MAX_COLUMNS:
         raise ValueError(f"it has {width:,} columns; expected at most {MAX_COLUMNS:,}")
+
+
+def require_unpacked_size(size: int) -> None:
+    """For the formats that cannot be streamed."""
+    if size > _MOST_MEGABYTES * 1e6:
+        raise ValueError(
+            f"it unpacks to more than {_MOST_MEGABYTES} MB, which is the limit for a workbook and "
+            "for Parquet that is gzipped or piped; expected CSV or a plain Parquet file"
+        )
 
 
 class Blocks(Protocol):
@@ -62,32 +69,12 @@ class Grid:
     source: str = ""
 
 
-class Shelf:
-    """Objects put aside: in memory while they are few, and then in a file without a name."""
+class Spooled:
+    """Blocks that were parsed once, and are kept in a spool."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
-
-    def put(self, value: object) -> int:
-        """Returns the ticket for `get`."""
-        ticket = self._file.seek(0, 2)
-        self._file.write(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
-        return ticket
-
-    def get(self, ticket: int) -> Any:
-        with self._lock:
-            self._file.seek(ticket)
-            return pickle.load(self._file)
-
-
-class Spool:
-    """Blocks that were parsed once, and are kept on a shelf."""
-
-    def __init__(self, shelf: Shelf, width: int = 0, unit: str = "line") -> None:
+    def __init__(self, spool: Spool[Any], width: int = 0, unit: str = "line") -> None:
         self.rows = 0
-        self._shelf, self._unit = shelf, unit
+        self._spool, self._unit = spool, unit
         self._types: list[set[Any]] = [set() for _ in range(width)]
         self._starts: list[int] = []
         self._blocks: list[tuple[int, int, dict[int, int]]] = []
@@ -96,21 +83,21 @@ class Spool:
     def types(self) -> list[Any]:
         return [common_type(types) for types in self._types]
 
-    def append(self, lines: Sequence[int], columns: Mapping[int, Cells]) -> None:
+    def append(self, lines: Sequence[int] | Indices, columns: Mapping[int, Cells]) -> None:
         """Add rows. The columns that are not given are missing in them."""
         self._types += [set() for _ in range(len(self._types), max(columns, default=-1) + 1)]
         for index, cells in columns.items():
             self._types[index].add(cells.type)
-        tickets = {index: self._shelf.put(cells) for index, cells in columns.items()}
-        self._blocks.append((len(lines), self._shelf.put(np.array(lines)), tickets))
+        tickets = {index: self._spool.append(cells) for index, cells in columns.items()}
+        self._blocks.append((len(lines), self._spool.append(np.array(lines)), tickets))
         self._starts.append(self.rows)
         self.rows += len(lines)
 
     def read(self, columns: Sequence[int]) -> Iterator[list[Cells]]:
         for rows, _, tickets in self._blocks:
-            yield [self._shelf.get(tickets[c]) if c in tickets else pa.nulls(rows) for c in columns]
+            yield [self._spool[tickets[c]] if c in tickets else pa.nulls(rows) for c in columns]
 
     def place(self, row: int) -> str:
         block = bisect_right(self._starts, row) - 1
-        line = self._shelf.get(self._blocks[block][1])[row - self._starts[block]]
+        line = self._spool[self._blocks[block][1]][row - self._starts[block]]
         return f"{self._unit} {line}" if self._unit else ""

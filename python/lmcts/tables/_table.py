@@ -204,6 +204,10 @@ class Table:
                 strays.append(parsed.strays + part.start)
             return Parsed(values, np.concatenate(strays))
         raw = self._raw(column)
+        if _cells.is_text(raw) and not self.options.missing and self._mark(column) != ",":
+            quick = _decimals.plain_numbers(raw, self._mark(column))
+            if quick is not None and (np.abs(quick) <= checks.MAX_MAGNITUDE).all():
+                return Parsed(quick, np.zeros(0, np.int64))
         cells = self._cleaned(_typed.written(raw))
         if _cells.is_text(cells):
             values, cells = self._from_text(column, cells, truths)

@@ -11,7 +11,7 @@ from typing import Any, cast
 from lmcts.tables import _typed
 from lmcts.tables._events import Event, Events, Fields, Logged, notes_of
 from lmcts.tables._options import Options
-from lmcts.tables._storage import Grid, Spool
+from lmcts.tables._storage import Grid, Spooled
 from lmcts.tables._table import MAX_ACTIONS, Table
 from lmcts.tables._vw_text import SINGLE_LINE, Decision, Features
 
@@ -141,7 +141,7 @@ def _grid(log: Logged, naming: _Naming, columns: dict[str, bool], every: list[in
     for role in roles:
         while roles[role] in columns:
             roles[role] += "_"
-    spool = Spool(log.shelf, len(columns) + len(roles))
+    blocks = Spooled(log.spool, len(columns) + len(roles))
     decisions: Iterator[Decision] = iter(log)
     while block := list(islice(decisions, _ROWS_AT_ONCE)):
         rows = [naming.row(decision.shared) for decision in block]
@@ -154,7 +154,7 @@ def _grid(log: Logged, naming: _Naming, columns: dict[str, bool], every: list[in
         )
         if every:
             values.append([_offer(decision, every) for decision in block])
-        spool.append([d.line for d in block], dict(enumerate(map(_typed.from_values, values))))
+        blocks.append([d.line for d in block], dict(enumerate(map(_typed.from_values, values))))
     declared = {index for index, categorical in enumerate(columns.values()) if categorical}
     names = [*columns, *roles.values()]
-    return Grid(names, spool, log.form, declared, roles=roles, source=log.source)
+    return Grid(names, blocks, log.form, declared, roles=roles, source=log.source)

@@ -10,11 +10,17 @@ from contextlib import suppress
 from typing import Any
 
 from lmcts._core.checks import MAX_MAGNITUDE
-from lmcts.tables import _cells, _vw_text
+from lmcts.tables import _cells, _json, _vw_text
 from lmcts.tables._events import Event, Fields, Logged, field_names
 from lmcts.tables._output import quoted
 
+_LABELS = {
+    key.lower(): key
+    for key in ("_label_cost", "_label_probability", "_label_Action", "_labelIndex")
+}
 _MAX_DEPTH = 32
+_MOST_UNDECIDED = 10_000
+_APPRENTICE = "from Personalizer's apprentice mode, in which no choice of the model was shown"
 
 
 def recognises(sample: Iterable[str]) -> bool:
@@ -34,12 +40,49 @@ def _is_decision(record: Any) -> bool:
     return "_multi" in record
 
 
-def read(records: Iterable[tuple[int, Any]], log: Logged) -> None:
-    log.keep(_events(records, log))
+def read(lines: Iterable[tuple[int, str]], log: Logged) -> None:
+    log.keep(_events(_online(_records(lines, log), log), log))
 
 
-def _events(records: Iterable[tuple[int, Any]], log: Logged) -> Iterator[Event]:
-    taken: list[str] = []  # By the slots so far, where each slot has a line of its own.
+def _records(lines: Iterable[tuple[int, str]], log: Logged) -> Iterator[tuple[int, Fields]]:
+    """As Vowpal Wabbit does, passes over lines that are no object, and reads labels in any case."""
+    for line, text in lines:
+        if (text := text.lstrip("\ufeff").strip()).startswith("{"):
+            pairs = _json.parse(text, line).items()
+            yield line, {_LABELS.get(key.lower(), key): value for key, value in pairs}
+        elif text:
+            log.skipped["on lines that hold no object, such as checkpoints"] += 1
+
+
+def _online(records: Iterable[tuple[int, Fields]], log: Logged) -> Iterator[tuple[int, Fields]]:
+    """Without the stretches of apprentice mode, whose costs only say who imitated the first action.
+
+    A cost that is not the original one shows that mode, and one that a later action earned shows
+    the other. The events that show neither are kept unless they adjoin the first kind.
+    """
+    undecided: list[tuple[int, Fields]] = []
+    apprentice = False
+    for line, record in records:
+        cost, original = record.get("_label_cost"), record.get("_original_label_cost")
+        if cost is None or original is None:
+            apprentice &= cost is None
+        elif cost != original and (original or "o" in record):  # A bare 0 may be a placeholder.
+            apprentice = True
+        elif cost and (record.get("_labelIndex") or record.get("_label_Action", 1) != 1):
+            apprentice = False
+        elif not apprentice and len(undecided) < _MOST_UNDECIDED:
+            undecided.append((line, record))
+            continue
+        if apprentice:
+            log.skipped[_APPRENTICE] += len(undecided) + 1
+        else:
+            yield from (*undecided, (line, record))
+        undecided = []
+    yield from undecided
+
+
+def _events(records: Iterable[tuple[int, Fields]], log: Logged) -> Iterator[Event]:
+    taken: list[Any] = []  # By the slots so far, where each slot has a line of its own.
     for line, record in records:
         try:
             events = _decisions(record, f"{log.source}, line {line}", log)
@@ -51,10 +94,8 @@ def _events(records: Iterable[tuple[int, Any]], log: Logged) -> Iterator[Event]:
         yield from events
 
 
-def _decisions(record: Any, where: str, log: Logged) -> list[Event]:
-    if not isinstance(record, dict | list):
-        raise ValueError(f"it is {quoted(record)}; expected an object")
-    if isinstance(record, list) or not record.keys() & {"c", "_multi", "_label_cost"}:
+def _decisions(record: Fields, where: str, log: Logged) -> list[Event]:
+    if not record.keys() & {"c", "_multi", "_label_cost"}:
         log.skipped["with no decision, such as late rewards"] += 1
         return []
     if record.get("_skipLearn") is True:
@@ -72,7 +113,7 @@ def _decisions(record: Any, where: str, log: Logged) -> list[Event]:
     if "_slots" in shared:
         events = list(_slots(record, shared, context, items, reader, where))
     elif (label := _label(record, actions)) is not None:
-        events = [Event(context, items, *label, where, probabilities=_offered(record, len(items)))]
+        events = [Event(context, items, *label, where)]
     else:
         events = []
     if not events:
@@ -140,20 +181,6 @@ def _inline(label: Any) -> tuple[float, float]:
     return _vw_text.parse_label(str(label))[1:]
 
 
-def _offered(record: Fields, count: int) -> list[float] | None:
-    """Every action's probability, if `a` and `p` give them all."""
-    ranked, chances = record.get("a"), record.get("p")
-    if not (isinstance(ranked, list) and isinstance(chances, list) and len(ranked) == len(chances)):
-        return None
-    if not all(type(number) is int and 1 <= number <= count for number in ranked):
-        return None
-    if not all(type(chance) in (int, float) and 0 <= chance <= 1 for chance in chances):
-        return None
-    found = dict(zip(ranked, chances, strict=True))
-    probabilities = [float(found.get(number, 0)) for number in range(1, count + 1)]
-    return probabilities if abs(sum(probabilities) - 1) < 0.01 else None
-
-
 def _slots(
     record: Fields,
     shared: Fields,
@@ -173,7 +200,9 @@ def _slots(
     for position, (slot, outcome) in enumerate(zip(slots, outcomes, strict=False)):
         chosen = _index(_first(outcome.get("_a")), "_a", 0, len(items))
         label = _outcome(outcome | {"_p": _first(outcome.get("_p"))}, "_label_cost", "_p")
-        allowed = slot.get("_inc")
+        inside = slot["sj"] if isinstance(slot.get("sj"), list) else [slot.get("sj")]
+        holders = (group for group in (slot, *inside) if isinstance(group, dict))
+        allowed = next((group["_inc"] for group in holders if "_inc" in group), None)
         if not (isinstance(allowed, list) and allowed):
             allowed = range(len(items))
         offer = sorted({chosen, *placed, *(_index(at, "_inc", 0, len(items)) for at in allowed)})
@@ -194,11 +223,11 @@ def _first(value: Any) -> Any:
     return value[0] if isinstance(value, list) and value else value
 
 
-def _place(event: Event, record: Fields, taken: list[str]) -> None:
+def _place(event: Event, record: Fields, taken: list[Any]) -> None:
     """`lmcts export` writes a line for each slot, and numbers them in `_slot`."""
     event.position = _index(record["_slot"], "_slot", 0, 100_000)
     del taken[event.position :]
-    ids = [item["id"] for item in event.items]
+    ids = [item.get("id", item) for item in event.items]
     event.placed = tuple(ids.index(name) for name in taken if name in ids)
     taken.append(ids[event.chosen])
 
@@ -227,9 +256,9 @@ class _Features:
             fields, name = self.unwrapped(action | ({"i": more} if more else {}), "j"), about["id"]
         else:
             fields = self.unwrapped(action, "j")
-            name = fields.get("id", action.get("_tag", index + 1))
-        fields["id"] = _cells.as_text(name)
-        return fields
+            # An action with no name is known by its features, and with neither by its place.
+            name = fields.get("id", action.get("_tag", None if fields else index + 1))
+        return fields if name is None else fields | {"id": _cells.as_text(name)}
 
     def note_text(self, event: Event) -> None:
         for fields in (event.context, *event.items) if self._met_text else ():

@@ -29,7 +29,9 @@ _CCB = (
 _FLOAT = r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _NUMBER = re.compile(rf"{_FLOAT}|[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
 _LABEL = re.compile(rf"([0-9]{{1,9}}):({_FLOAT}):({_FLOAT})")
-_LABELLED = re.compile(rf"\s*+(?:\d++\s++)*+\d++:[-+\w.]++:(?!\d\d\b){_FLOAT}(?:\s[^|]*+)?\|")
+_LABELLED = re.compile(
+    rf"\s*+(?:\d++(?::{_FLOAT})?\s++)*+\d++:[-+\w.]++:(?!\d\d\b){_FLOAT}(?:\s[^|]*+)?\|"
+)
 _SHARED = re.compile(r"\s*+(?:(ccb|slates) )?shared(?:\s[^|]*+)?\|")
 # Lines of other kinds of learning are recognised too, so that they are refused by name.
 _UNLABELLED = re.compile(
@@ -153,6 +155,8 @@ def _parse(line: int, text: str) -> tuple[list[str], tuple[int, float, float] | 
             tag = words.pop()
             if not words and (tag == "shared" or _LABEL.fullmatch(tag)):
                 words = [tag]
+        if any(map(_LABEL.fullmatch, words)):  # A cost with no probability was not observed.
+            words = [re.sub(rf"^([0-9]+):{_FLOAT}$", r"\1", word) for word in words]
         bare = [word for word in words if re.fullmatch("shared|[0-9]{1,9}", word)]
         labels = [parse_label(word) for word in words if word not in bare]
         if len(labels) > 1:

@@ -1,6 +1,8 @@
 """Excel and OpenDocument workbooks."""
 
+import zipfile
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import islice
 from typing import IO, Any
 
@@ -9,10 +11,15 @@ from python_calamine import CalamineError, CalamineWorkbook
 from lmcts.tables import _cells, _grid
 from lmcts.tables._options import Options
 from lmcts.tables._output import listed, quoted
-from lmcts.tables._storage import Grid, Shelf, require_width
+from lmcts.tables._spool import Spool
+from lmcts.tables._storage import Grid, require_unpacked_size, require_width
 
 
-def read(file: IO[bytes], options: Options, wanted: Collection[str], shelf: Shelf) -> Grid:
+def read(file: IO[bytes], options: Options, wanted: Collection[str], spool: Spool[Any]) -> Grid:
+    require_unpacked_size(file.seek(0, 2))
+    with suppress(zipfile.BadZipFile, NotImplementedError), zipfile.ZipFile(file) as archive:
+        require_unpacked_size(sum(member.file_size for member in archive.infolist()))
+    file.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(file)
         sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
@@ -24,7 +31,7 @@ def read(file: IO[bytes], options: Options, wanted: Collection[str], shelf: Shel
     require_width(sheet.width)
     numbered = islice(enumerate(sheet.iter_rows(), 1), options.skip_lines, None)
     rows = ((line, list(map(_cell, row))) for line, row in numbered)
-    grid = _grid.from_rows(rows, options.header, wanted, shelf, typed=True)
+    grid = _grid.from_rows(rows, options.header, wanted, spool, typed=True)
     grid.form.insert(0, f"sheet {quoted(sheet.name)}")
     return grid
 

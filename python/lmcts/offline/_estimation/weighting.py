@@ -21,12 +21,11 @@ from lmcts.offline._estimation.estimators import Rows, Sample
 from lmcts.offline._estimation.intervals import UNSEEN_ROWS
 from lmcts.offline._log.block import Block, Flags, Item, regrouped
 from lmcts.offline._log.log import Log
-from lmcts.offline._log.spool import Spool
 from lmcts.offline._policy import fitting, fixed_actions, item_lists
 from lmcts.offline._policy.best_action import Rival
 from lmcts.offline._policy.choices import Answers, Choices, concatenated
 from lmcts.offline._reading.item_tables import name_of
-from lmcts.tables import as_category, listed
+from lmcts.tables import Spool, as_category, listed
 
 _TASKS = 16
 _LISTED = 100

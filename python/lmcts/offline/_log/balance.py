@@ -12,7 +12,7 @@ from scipy.special import chdtrc
 from lmcts._core.types import Floats, Indices
 from lmcts.offline._log.block import Block
 from lmcts.offline._log.log import Log
-from lmcts.offline._log.spool import Spool
+from lmcts.tables import Spool
 
 _ROWS_AN_ACTION = 100
 _MOST_PERIODS = 1024

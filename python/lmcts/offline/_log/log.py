@@ -11,7 +11,7 @@ import pandas as pd
 
 from lmcts._core.families import FAMILIES
 from lmcts.offline._log.block import Block, joined, regrouped
-from lmcts.offline._log.spool import Spool
+from lmcts.tables import Spool
 
 ROWS_AT_ONCE = 16_384
 ITEM_ROWS_AT_ONCE = 1024
@@ -162,7 +162,7 @@ class Log:
         for block in self.blocks():
             piles = keys(block) % count
             for pile in range(count):
-                pieces[len(pieces)] = block[piles == pile]
+                pieces.append(block[piles == pile])
 
         def mixed(pile: int) -> Block:
             block = joined([pieces[number] for number in range(pile, len(pieces), count)])

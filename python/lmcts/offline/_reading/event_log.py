@@ -14,9 +14,8 @@ from lmcts._features import loose_hash
 from lmcts.offline._log import subjects
 from lmcts.offline._log.block import Block, objects
 from lmcts.offline._log.log import ITEM_ROWS_AT_ONCE, Completion, Log
-from lmcts.offline._log.spool import Spool
 from lmcts.offline._reading.item_tables import Names
-from lmcts.tables import Event
+from lmcts.tables import Event, Spool
 
 
 def event_log(

@@ -24,7 +24,10 @@ def name_of(item: Item, key: str) -> str:
     """An item is known by its identifier, or else by its features."""
     if (given := item.get(key)) is not None:
         return _spelled(given) if isinstance(given, str | int) else as_category(given)
-    return " ".join(name if value == 1 else f"{name}={value}" for name, value in item.items())
+    return " ".join(
+        name if value == 1 else f"{name}={value}"
+        for name, value in sorted(tables.flattened(item).items())
+    )
 
 
 class Names:

@@ -13,10 +13,9 @@ from lmcts._features import names_identifiers
 from lmcts.offline._log import subjects
 from lmcts.offline._log.block import Block
 from lmcts.offline._log.log import ITEM_ROWS_AT_ONCE, ROWS_AT_ONCE, Completion, Known, Log, Roles
-from lmcts.offline._log.spool import Spool
 from lmcts.offline._reading import item_tables, leakage, uniformity
 from lmcts.offline._reading.table_rows import TableRows, are_slots
-from lmcts.tables import counted, listed, quoted, spellings, terminal_text
+from lmcts.tables import Spool, counted, listed, quoted, spellings, terminal_text
 
 _FEWEST_PEOPLE, _FEWEST_GROUPS = 5, 30
 
