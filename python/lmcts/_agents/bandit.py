@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lmcts._agents import selection
+from lmcts._agents import offers_by_row, selection
 from lmcts._agents.actions import Action, Actions
 from lmcts._agents.bandit_explaining import BanditReport
 from lmcts._agents.dense import LMCTS
@@ -35,7 +35,7 @@ class _Frame(Protocol):
 Context: TypeAlias = Mapping[Any, Any] | None
 Batch: TypeAlias = Sequence[Context] | _Frame
 Array: TypeAlias = np.ndarray[Any, Any] | Sequence[float] | Sequence[Sequence[float]]
-Among: TypeAlias = Iterable[A] | None
+Among: TypeAlias = Iterable[A] | Sequence[Iterable[A]] | None
 Bonus: TypeAlias = Mapping[Any, float] | ArrayLike | None
 
 
@@ -130,12 +130,15 @@ class Bandit(Stored, Generic[A]):
 
         Args:
             context: One context or a batch.
-            among: Limits this request to some of the actions.
+            among: Limits this request to some of the actions. A batch may have a list of them for
+                each context, and `bonus` is then a dict.
             bonus: A number in the rewards' units that is added to each action's score, and never
                 learned. A known price is a negative bonus. Give one for each action on offer, in
                 their order, or a dict from some actions to theirs. A batch may have a row of them
                 for each context.
         """
+        if among is not None and offers_by_row.differs_by_row(among):
+            return self._by_row(self.choose, context, among, bonus)
         with self._lock:
             slots, names = self._actions.among(among)
             if type(context) is dict and bonus is None:
@@ -194,6 +197,8 @@ class Bandit(Stored, Generic[A]):
     ) -> Any: ...
     def rank(self, context: Any, k: int, *, among: Among[A] = None, bonus: Bonus = None) -> Any:
         """The best k actions under one draw, best first. A batch gets a list of such lists."""
+        if among is not None and offers_by_row.differs_by_row(among):
+            return self._by_row(partial(self.rank, k=k), context, among, bonus)
         with self._lock:
             slots, names = self._actions.among(among)
             rows, batch = self._encode(context)
@@ -250,6 +255,10 @@ class Bandit(Stored, Generic[A]):
             among: Limits this request to some of the actions.
             bonus: As for `choose`.
         """
+        if among is not None and offers_by_row.differs_by_row(among):
+            return self._by_row(
+                partial(self.decide, draws=draws, floor=floor), context, among, bonus
+            )
         draws, floor = selection.decision_options(draws, floor)
         with self._lock:
             slots, names = self._actions.among(among)
@@ -268,6 +277,8 @@ class Bandit(Stored, Generic[A]):
     def predict(self, context: Array, *, among: Among[A] = None) -> Any: ...
     def predict(self, context: Any, *, among: Among[A] = None) -> Any:
         """Estimated mean rewards or costs, with no exploration: a dict by action, or a list."""
+        if among is not None and offers_by_row.differs_by_row(among):
+            return self._by_row(self.predict, context, among)
         with self._lock:
             slots, names = self._actions.among(among)
             rows, batch = self._encode(context)
@@ -324,7 +335,7 @@ class Bandit(Stored, Generic[A]):
                 return [report.explain(row) for row in rows]
             return report.explain(rows[0], context)
 
-    def _report(self, among: Iterable[A] | None) -> BanditReport:
+    def _report(self, among: Among[A]) -> BanditReport:
         offer = self._actions.among(among)
         return BanditReport(self._learner, self._schema, offer, self._family, self._rewards)
 
@@ -368,6 +379,13 @@ class Bandit(Stored, Generic[A]):
                 self._adopt(actions)
             raise
 
+    def _by_row(self, ask: Any, context: Any, among: Any, bonus: Bonus = None) -> list[Any]:
+        with self._lock:
+            rows, batch = self._encode(context)
+            if not batch:
+                raise TypeError("among holds lists, for one context; expected a list of actions")
+            return offers_by_row.answers(ask, self._actions, rows, among, bonus)
+
     def _bonus(self, bonus: Bonus, rows: Floats, slots: Indices) -> Floats | None:
         if isinstance(bonus, Mapping):
             by_slot = {self._actions.slot("bonus", action): bonus[action] for action in bonus}
@@ -378,6 +396,8 @@ class Bandit(Stored, Generic[A]):
         """The rows, and whether they came as a batch."""
         if type(context) is dict:
             return self._schema.encode(context), False
+        if type(context) is offers_by_row.Encoded:
+            return context.rows, True
         contexts, size = as_contexts(context)
         if size == 0 and checks.is_empty_list(context) and self._schema.array_width == 0:
             contexts, size = np.empty(0), None

@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from lmcts._core.display import terminal_text
+from lmcts.cli._decide import decide
 from lmcts.cli._evaluate import evaluate
 from lmcts.cli._explain import explain
 from lmcts.cli._fit import fit
@@ -17,7 +18,7 @@ from lmcts.cli._run import demo, run
 from lmcts.cli._serve import export, serve
 from lmcts.cli._sweep import sweep
 
-_COMMANDS = (demo, run, sweep, reproduce, fit, evaluate, explain, serve, export, info)
+_COMMANDS = (demo, run, sweep, reproduce, fit, evaluate, decide, explain, serve, export, info)
 _USER_ERRORS = (
     *(ValueError, TypeError, OSError, FloatingPointError),
     *(ImportError, SyntaxError, MemoryError),

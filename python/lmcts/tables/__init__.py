@@ -2,7 +2,7 @@
 
 from lmcts._core.display import plot_label, terminal_text
 from lmcts.tables._cells import TRUTHS, as_category
-from lmcts.tables._context import Context, context, known_context, report
+from lmcts.tables._context import Context, context, known_context, named, report
 from lmcts.tables._events import Event, Events
 from lmcts.tables._json import flattened
 from lmcts.tables._labels import Labels, label_set, labels, spellings
@@ -13,6 +13,7 @@ from lmcts.tables._sources import read, scan
 from lmcts.tables._spool import Spool
 from lmcts.tables._storage import MAX_COLUMNS
 from lmcts.tables._table import MAX_ACTIONS, Table
+from lmcts.tables._writing import column, require_writable, stored, stored_type, write_parts
 
 __all__ = [
     "MAX_ACTIONS",
@@ -27,6 +28,7 @@ __all__ = [
     "Spool",
     "Table",
     "as_category",
+    "column",
     "context",
     "counted",
     "flattened",
@@ -35,12 +37,17 @@ __all__ = [
     "label_set",
     "labels",
     "listed",
+    "named",
     "plot_label",
     "quoted",
     "read",
     "report",
+    "require_writable",
     "scan",
     "spellings",
+    "stored",
+    "stored_type",
     "terminal_text",
     "write_csv",
+    "write_parts",
 ]

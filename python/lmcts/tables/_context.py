@@ -119,9 +119,9 @@ class Context:
 def context(table: Table, without: Collection[str]) -> Context:
     """The features among a table's columns, less those that have another role."""
     options = table.options
-    excluded = _named(table, options.exclude, "--exclude")
-    categorical = _named(table, options.categorical, "--categorical")
-    included = _named(table, options.include, "--include") | categorical
+    excluded = named(table, options.exclude, "--exclude")
+    categorical = named(table, options.categorical, "--categorical")
+    included = named(table, options.include, "--include") + categorical
     found: dict[str, Any] = {}
     notes: list[str] = []
     for name in (name for name in table.names if name not in without):
@@ -143,7 +143,7 @@ def known_context(
 
     `known` has each column's categories, or None if it is numeric.
     """
-    excluded = _named(table, table.options.exclude, "--exclude")
+    excluded = named(table, table.options.exclude, "--exclude")
     offered = [name for name in table.names if name not in without and name not in excluded]
     columns: dict[Any, Any] = {}
     notes: list[str] = []
@@ -194,10 +194,10 @@ def report(table: Table, features: Context) -> list[str]:
     return [terminal_text(line) for line in lines]
 
 
-def _named(table: Table, names: Iterable[object], argument: str) -> set[str]:
+def named(table: Table, names: Iterable[object], argument: str) -> list[str]:
     """Each entry is a column, or several with commas between."""
     parts = (str(name).split(",") if not table.matches(name) else [name] for name in names)
-    return {table.find(name, argument) for part in parts for name in part}
+    return list(dict.fromkeys(table.find(name, argument) for part in parts for name in part))
 
 
 def _feature(table: Table, name: str, included: bool, notes: list[str]) -> Any:

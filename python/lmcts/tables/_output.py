@@ -24,10 +24,11 @@ def reading(source: str) -> Iterator[None]:
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write UTF-8 in which a spreadsheet finds no formula. Numbers stay numbers."""
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([_cell(value) for value in row] for row in (header, *rows))
+        csv.writer(file).writerows([as_inert(value) for value in row] for row in (header, *rows))
 
 
-def _cell(value: object) -> object:
+def as_inert(value: object) -> object:
+    """Text that a spreadsheet would run gets a leading apostrophe."""
     if not isinstance(value, str):
         return value
     risky = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))

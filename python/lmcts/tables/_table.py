@@ -76,6 +76,11 @@ class Table:
         """The first row's index in the whole table."""
         return int(self._rows[0])
 
+    @property
+    def is_written(self) -> bool:
+        """Whether it is delimited text, which does not say what is a number."""
+        return self._columns.grids[0].separator is not None
+
     def parts(
         self, rows: int | None = None, columns: Sequence[str] | None = None
     ) -> Iterator["Table"]:
@@ -85,7 +90,7 @@ class Table:
         if self._long:
             blocks = self._columns.stream(names, rows)
         else:
-            blocks = ({name: self._raw(name)[at : at + rows] for name in names} for at in starts)
+            blocks = ({name: self.raw(name)[at : at + rows] for name in names} for at in starts)
         for at, held in zip(starts, blocks, strict=True):
             yield self._of(self._rows[at : at + rows], held)
 
@@ -116,7 +121,8 @@ class Table:
         vars(part).update(rows=len(rows), _rows=rows, _held=held, _whole=self._whole or self)
         return part
 
-    def _raw(self, column: str) -> Cells:
+    def raw(self, column: str) -> Cells:
+        """A column as its file holds it."""
         if self._long:
             return self._columns.take(column, self._rows)
         if column not in self._held:
@@ -168,7 +174,7 @@ class Table:
 
         `known` holds an agent's own categories, where "NA" may be North America.
         """
-        return self._cleaned(_typed.text_of(self._raw(column)), known)
+        return self._cleaned(_typed.text_of(self.raw(column)), known)
 
     def _cleaned(self, cells: Cells, known: Collection[Any] = ()) -> Cells:
         declared = self.options.missing
@@ -184,7 +190,7 @@ class Table:
 
     def values(self, column: str) -> list[Any]:
         """A column as Python values, just as they were written."""
-        return _typed.to_values(self._raw(column))
+        return _typed.to_values(self.raw(column))
 
     def numbers(self, column: str, role: str, *, truths: bool = False) -> Floats:
         """A column in which every row holds a number or, with `truths`, true/false or yes/no."""
@@ -203,7 +209,7 @@ class Table:
                 values[part.start : part.start + part.rows] = parsed.values
                 strays.append(parsed.strays + part.start)
             return Parsed(values, np.concatenate(strays))
-        raw = self._raw(column)
+        raw = self.raw(column)
         if _cells.is_text(raw) and not self.options.missing and self._mark(column) != ",":
             quick = _decimals.plain_numbers(raw, self._mark(column))
             if quick is not None and (np.abs(quick) <= checks.MAX_MAGNITUDE).all():
@@ -249,7 +255,7 @@ class Table:
             return self.options.decimal
         if column not in self._marks:
             sample = (self._whole or self).sample
-            cells = self._cleaned(_typed.written(sample._raw(column)))  # noqa: SLF001
+            cells = self._cleaned(_typed.written(sample.raw(column)))
             plain = _decimals.plain_numbers(cells, self._decimal) is not None
             self._marks[column] = (None if plain else _decimals.better_mark(cells)) or self._decimal
         return self._marks[column]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lmcts._agents.adapters.base import Adapter, Columns, Items
 from lmcts._agents.bandit import Bandit
 from lmcts._core.protocols import Decision
-from lmcts._core.types import Floats
+from lmcts._core.types import Floats, Indices
 
 
 class BanditAdapter(Adapter[Bandit[Any]]):
@@ -82,16 +82,29 @@ class BanditAdapter(Adapter[Bandit[Any]]):
         means = np.array(bandit._learner.means(rows, slots))
         if self.holds_costs:
             means = -bandit._rewards.reported(means)
-        if draws is None:
-            return means, None
+        return means, None if draws is None else self._decided(rows, draws, 0.0, offers)[1]
+
+    def decisions(
+        self, contexts: Any, draws: int, floor: float, offers: NDArray[np.bool_] | None
+    ) -> tuple[Indices, Floats]:
+        """What `decide` gives, as arrays: each row's index into the actions, and its chance."""
+        arms, chances = self._decided(self.agent._encode(contexts)[0], draws, floor, offers)
+        return arms, chances[np.arange(len(arms)), arms]
+
+    def _decided(
+        self, rows: Floats, draws: int, floor: float, offers: NDArray[np.bool_] | None
+    ) -> tuple[Indices, Floats]:
+        slots, decide = self.agent._actions.among(None).slots, self.agent._learner.decide
         if offers is None:
-            return means, np.array(bandit._learner.decide(rows, slots, draws, 0.0)[1])
-        chances = np.zeros(offers.shape)
+            taken, found = decide(rows, slots, draws, floor)
+            return np.array(taken), np.array(found)
+        arms, chances = np.zeros(len(rows), np.int64), np.zeros(offers.shape)
         alike: dict[bytes, list[int]] = {}
         for row, offer in enumerate(offers):
             alike.setdefault(offer.tobytes(), []).append(row)
         for group in alike.values():
             places = np.flatnonzero(offers[group[0]])
-            found = bandit._learner.decide(rows[group], slots[places], draws, 0.0)[1]
+            taken, found = decide(rows[group], slots[places], draws, floor)
+            arms[group] = places[taken]
             chances[np.ix_(np.array(group), places)] = found
-        return means, chances
+        return arms, chances

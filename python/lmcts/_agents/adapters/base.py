@@ -40,6 +40,10 @@ class Adapter(ABC, Generic[A]):
         """Each load of the agent will take a new random stream."""
         self.agent._forget_seed()
 
+    def draw_seed(self) -> int:
+        """From its own random stream, so the same on each load only if it was given a seed."""
+        return int(self.agent._rng.integers(2**62))
+
     def reseeded(self, seed: Seed) -> Self:
         """A copy. Its chains start where this one's stand, whatever was asked of other copies."""
         fresh = copy(self.agent)  # An agent's pickled state is already a deep copy.

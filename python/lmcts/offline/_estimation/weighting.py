@@ -230,7 +230,7 @@ def _never_shown(
         shares[columns.of_log[block.played]] = 0
     if (share := shares.sum() / len(rows)) < 0.005:
         return shares.sum(), []
-    names = listed([columns.names[index] for index in np.flatnonzero(shares[:-1])])
+    names = listed([columns.names[index] for index in np.flatnonzero(shares[:-1]).tolist()])
     return shares.sum(), [
         f"{share:.0%} of the policy's choices are actions that the judged rows never "
         f"show{f' ({names})' if names else ''}, so their rewards are unknown"

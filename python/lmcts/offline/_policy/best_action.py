@@ -20,7 +20,7 @@ class Rival:
             sums += np.bincount(block.played, terms, len(sums))
         self._rows += len(block)
         self._total += rewards.sum()
-        self._spread += rewards @ rewards
+        self._spread += float(rewards @ rewards)
 
     def scores(self) -> Floats:
         """The actions' self-normalised mean rewards, and −∞ for those never seen.

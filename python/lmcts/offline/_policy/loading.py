@@ -50,17 +50,16 @@ def require_suited(model: Adapter[Any], log: Log) -> None:
             "the policy is a Bandit, but the log has items; expected a Ranker, such as "
             "`lmcts fit` makes from such a log"
         )
-    if known := model.item_columns():
-        _require_known_items(list(known), log)
+    if model.ranks_items:
+        require_known_items(model, next(log.blocks()).candidates)
 
 
-def _require_known_items(known: list[Any], log: Log) -> None:
+def require_known_items(model: Adapter[Any], candidates: Any) -> None:
     """A ranker that knows no field of the items would choose among them at random."""
-    first = next(log.blocks())
-    assert first.candidates is not None
-    fields = dict.fromkeys(field for items in first.candidates for item in items for field in item)
+    known = list(model.item_columns() or ())
+    fields = dict.fromkeys(field for items in candidates for item in items for field in item)
     roots = {str(field).partition(".")[0] for field in fields}
-    if roots.isdisjoint(str(name).partition(".")[0] for name in known):
+    if known and roots.isdisjoint(str(name).partition(".")[0] for name in known):
         raise ValueError(
             f"the policy knows items by {listed(known)}, but the log's have "
             f"{listed(list(fields)) or 'no fields'}; expected the items that it learned from"

@@ -97,14 +97,18 @@ def bare_catalogue(actions: Sequence[Any], known: Known) -> Catalogue:
     return Catalogue(objects([{key: action} for action in actions]), key, {}, [])
 
 
-def read_catalogue(source: Any, column: str, actions: Sequence[Any], known: Known) -> Catalogue:
-    """`column` is the name of the log's column of actions."""
+def read_catalogue(
+    source: Any, column: str, actions: Sequence[Any] | None, known: Known
+) -> Catalogue:
+    """`column` is the name of the log's column of actions. With no `actions`, it is every item."""
     if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
         raise TypeError(
             f"items is a {type(source).__name__}; expected a path, a data frame or a column's name"
         )
     table = tables.read(source, wanted=[column])
-    key = _key(table, column, actions)
+    key = _key(table, column, actions or ())
+    if actions is None:
+        actions = tables.label_set(table, key, "item", limit=MAX_ITEMS).values
     row_of: dict[str, int] = {}
     for row, name in enumerate(names_in(table, key, "item")):
         if row_of.setdefault(name, row) != row:
