@@ -121,7 +121,7 @@ def test_a_few_unlucky_clicks_seldom_settle_the_best_actions_fate():
             chosen = np.array(bandit.choose([None] * 20))
             bandit.update([None] * 20, chosen, rng.random(20) < rates[chosen])
         stuck += np.mean(np.array(bandit.choose([None] * 200)) == 0) < 0.1
-    assert stuck <= 4
+    assert stuck <= 1
 
 
 def test_the_temperature_is_low_where_the_arms_on_offer_are_as_well_known_as_those_played():

@@ -146,7 +146,7 @@ Scores& ActionModel::finished_scores(const Request& request, Index i, Purpose pu
   if (size_) {
     const Request one{request.contexts + i * posterior().dim(), 1, request.slots};
     size_->each_context(one, purpose, 0, stream_, kNoPoll, [](Index) {});
-    if ((scores.first_plays = size_->scores().first_plays)) {
+    if ((scores.first_plays |= size_->scores().first_plays)) {
       scores.steady = [this, slots = request.slots.data()](Index k) {
         return size_->posterior().head(slots[k]).target.rows() < kSizesToTell;
       };

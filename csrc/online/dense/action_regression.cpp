@@ -1,5 +1,7 @@
 #include "online/dense/action_regression.hpp"
 
+#include <numeric>
+
 namespace lmcts::online::dense {
 namespace {
 
@@ -8,6 +10,11 @@ constexpr Index kContextsAtOnce = 256, kMostPredictors = 1 << 18;
 
 // The forest lags behind the policy, so errors of this many standard deviations show no change.
 constexpr double kForestBias = 0.2;
+
+constexpr double kForestTemperature = 0.4;
+
+// Scores this many standard deviations from both their means may meet in a close race.
+constexpr double kCloseRace = 1.25;
 
 }  // namespace
 
@@ -139,6 +146,10 @@ void ActionRegression::start_scores(std::span<const Index> slots, double tempera
 
 void ActionRegression::correct(const double* row, std::span<const Index> slots, Purpose purpose) {
   if (forest_) forest_->correct(row, slots, *this, purpose, scores_);
+  // The traffic's leverage says nothing of what the forest does not know, so that is drawn in full.
+  if (!posterior_.options().temperature && purpose == Forest::kExplore) {
+    for (double& sd : scores_.shift_sd) sd *= std::sqrt(kForestTemperature / scores_.temperature);
+  }
   // Before any row all actions are alike, and a tie says so exactly.
   if (posterior_.observations() == 0 && purpose == Forest::kExplore) scores_.temperature = 0;
 }
@@ -173,20 +184,47 @@ void ActionRegression::start_draw(const double* context, std::span<const Index> 
 
 void ActionRegression::finish_draw(std::span<const Index> slots, bool only_winner, Stream& stream) {
   const Index stride = posterior_.summary().stride(), count = std::ssize(slots);
-  double assured = -kInfinity;  // Some action will score this much.
-  ceilings_.assign(count, kInfinity);
-  for (Index k = 0; only_winner && k < count; ++k) {
-    // The whitened Hessian is at least the identity, so this bounds the draw's deviation.
-    const double sd = posterior_.deviation(posterior_.head(slots[k]).target, 1) *
-                      std::sqrt(dot(whitened_[k], whitened_[k], stride));
-    const auto [low, high] = scores_.range(k, sd);
-    assured = std::max(assured, low);
-    ceilings_[k] = high;
+  const auto target = [&](Index k) -> const Target& { return posterior_.head(slots[k]).target; };
+  // Keeps in the race the actions whose ranges of so many standard deviations reach the leader's.
+  const auto narrow = [&](double deviations) {
+    double assured = -kInfinity;
+    for (const Index k : racing_) {
+      const auto [low, high] = scores_.range(k, deviations_[k], deviations);
+      assured = std::max(assured, low);
+      ceilings_[k] = high;
+    }
+    std::erase_if(racing_, [&](Index k) { return ceilings_[k] < assured; });
+    if (racing_.size() == 1) racing_.clear();
+  };
+  racing_.resize(count);
+  std::iota(racing_.begin(), racing_.end(), 0);
+  if (only_winner) {
+    ceilings_.resize(count);
+    deviations_.resize(count);
+    for (Index k = 0; k < count; ++k) {
+      // The whitened Hessian is at least the identity, so this bounds the draw's deviation.
+      deviations_[k] =
+          posterior_.deviation(target(k), 1) * std::sqrt(dot(whitened_[k], whitened_[k], stride));
+    }
+    narrow(4);
   }
-  const auto hopeless = [&](double ceiling) { return ceiling < assured; };
-  if (std::ranges::count_if(ceilings_, hopeless) == count - 1) return;
-  for (Index k = 0; k < count; ++k) {
-    if (hopeless(ceilings_[k])) continue;
+  // A GLM's chain is costly, so an outsider is drawn from the normal law that `each_context` uses.
+  std::vector<Index> outsiders;
+  if (only_winner && !posterior_.options().quadratic()) {
+    outsiders = racing_;
+    narrow(kCloseRace);
+    std::erase_if(outsiders, [&](Index k) { return std::ranges::binary_search(racing_, k); });
+  }
+  if (!outsiders.empty()) scores_.sd.assign(count, 0);
+  for (const Index k : outsiders) {
+    Head& head = posterior_.head(slots[k]);
+    const Vector& mean = head.chain.mean(head.target, 0, 0, stream);
+    scores_.mean[k] += posterior_.deviation(head.target, scores_.temperature) *
+                       dot(whitened_[k], mean.data(), stride);
+    scores_.sd[k] = std::sqrt(posterior_.noise_variance(head.target) *
+                              head.target.quadratic().variance(whitened_[k]));
+  }
+  for (const Index k : racing_) {
     Head& head = posterior_.head(slots[k]);
     const double deviation = posterior_.deviation(head.target, scores_.temperature);
     const Vector& offset = head.chain.draw(head.target, deviation, stream);

@@ -39,7 +39,7 @@ class ActionRegression final : forest::BaseModel {
   void score_mode(const double* context, std::span<const Index> slots);
 
   // One draw by each action's chain. After the first call the means are at the mode, and the caller
-  // may add to the scores. If only the winner is wanted, a chain with no chance then rests.
+  // may add to the scores. If only the winner is wanted, only those in the race then run.
   void start_draw(const double* context, std::span<const Index> slots);
   void finish_draw(std::span<const Index> slots, bool only_winner, Stream& stream);
 
@@ -68,7 +68,8 @@ class ActionRegression final : forest::BaseModel {
 
   // Working space.
   Scores scores_;
-  Vector row_, scaled_, ceilings_;
+  Vector row_, scaled_, deviations_, ceilings_;
+  std::vector<Index> racing_;
   Rows rows_, scaled_rows_, whitened_;
   struct Predictor {
     double at_mode, skew, sd,

@@ -26,6 +26,9 @@ constexpr double kSettledPrior = 1.1;
 // a head's effects together. Of a head's effects, so many are expected to stand out.
 constexpr double kInterceptVariance = 2, kEffectVariance = 1, kTotalVariance = 16, kStandouts = 0.5;
 
+// Where a GLM separates its rows, only the prior bounds the effects, so it is widened less.
+constexpr double kWidening = 16, kGlmWidening = 4;
+
 constexpr Index kCacheVersion = 1;
 
 // After a change, the earlier rows keep this share of the weight of the rows that showed it.
@@ -321,7 +324,8 @@ double Posterior::fit_prior() {
       evidence[a].add(factor * p, factor * b);
     }
   }
-  const Vector variances = fit_variances(evidence, expected_variance());
+  const Vector variances =
+      fit_variances(evidence, expected_variance(), options_.quadratic() ? kWidening : kGlmWidening);
 
   // A feature that stands out for some heads is likelier to do so for another.
   double moved = 1;
@@ -353,16 +357,16 @@ bool Posterior::start_scores(Scores& scores, double temperature) const {
   scores.reset(options_.family, temperature, summary_.reward_origin());
   scores.rows = summary_.rows();
   scores.reward_deviation = std::sqrt(summary_.reward_variance());
-  scores.first_plays = !options_.temperature && !options_.ridge && summary_.many_rewards();
+  scores.first_plays = !options_.temperature && !options_.ridge && noisy_;
   scores.long_tails = !options_.bounded_rewards() || options_.two_parts;
   return !options_.noise_variance && (scores.first_plays || scores.long_tails);
 }
 
-// Rewards with no noise at all are no sign of a tail.
+// Rewards of two values are no sign of a tail.
 bool Posterior::steady(const Head& head) const {
   const Moments& own = head.target.rewards();
   const double gap = own.mean + summary_.reward_origin() - summary_.reward_mean();
-  return noisy_ && 100 * own.squares <= own.weight * gap * gap;
+  return summary_.many_rewards() && 100 * own.squares <= own.weight * gap * gap;
 }
 
 double Posterior::temperature(double offered_leverage) const {

@@ -114,11 +114,11 @@ struct Scores {
   // Where nothing is added to the mean rewards, the predictors have their order and stand for them.
   bool needs_link() const { return !facts(family).quadratic() && !shift.empty(); }
 
-  // The range outside of which an action's draws are too rare to change a choice, if its predictor
-  // has this standard deviation. Two actions whose ranges do not meet trade places in fewer than
-  // one draw in 30,000.
-  std::pair<double, double> range(Index action, double deviation) const {
-    const double width = 4 * std::sqrt(temperature);
+  // The scores within so many standard deviations of an action's draws, if its predictor has this
+  // `deviation`. At 4, two actions whose ranges do not meet trade places once in 30,000 draws or
+  // less.
+  std::pair<double, double> range(Index action, double deviation, double deviations = 4) const {
+    const double width = deviations * std::sqrt(temperature);
     double low = mean[action] - width * deviation, high = mean[action] + width * deviation;
     if (shift.empty()) return {low, high};
     low = score_at(action, low);

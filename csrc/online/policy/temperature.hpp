@@ -12,7 +12,7 @@
 namespace lmcts::online {
 
 // From the tuning families of bench/suite. The lowest keeps near-ties from being settled for good.
-inline constexpr double kLowestTemperature = 0.03, kHighestTemperature = 0.45;
+inline constexpr double kLowestTemperature = 0.03, kHighestTemperature = 0.55;
 
 // The played rows' mean leverage is the posterior's degrees of freedom over their number.
 inline double automatic_temperature(double offered_leverage, double played_leverage) {

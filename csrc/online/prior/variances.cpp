@@ -17,11 +17,6 @@ constexpr double kOwnRise = 1, kPooledRise = 0.5;
 // About so many groups of a pool are expected to have a variance of their own.
 constexpr double kGroupsApart = 2;
 
-// Draws are cooler than the posterior, so they would not reach an effect that the rows have not yet
-// shown. Where a group's effects are well measured, a wider prior hardly changes their estimates,
-// so it is widened by 1 + kWidening·(the share of a typical weight that the rows determine)⁴.
-constexpr double kWidening = 16;
-
 constexpr double kSlab = 16;  // The variance of a weight that stands out.
 
 // Scales log probabilities so that their exponentials sum to 1, and takes those.
@@ -53,7 +48,7 @@ double Evidence::log_likelihood(int point) const {
   return (sums_[point] - std::log(products_[point])) / 2;
 }
 
-Vector fit_variances(std::span<const Evidence> groups, double expected) {
+Vector fit_variances(std::span<const Evidence> groups, double expected, double widening) {
   const double count = groups.size();
   Grid own, pooled;  // The chances of a group's own variance, and the log chances of the pool's.
   for (int i = 0; i < Evidence::kPoints; ++i) {
@@ -94,7 +89,7 @@ Vector fit_variances(std::span<const Evidence> groups, double expected) {
       kept += chance * v / (1 + v * groups[g].mean_precision());
       shrunk += chance / (1 + v * groups[g].mean_precision());
     }
-    variances.push_back(kept / shrunk * (1 + kWidening * std::pow(1 - shrunk, 4)));
+    variances.push_back(kept / shrunk * (1 + widening * std::pow(1 - shrunk, 4)));
   }
   return variances;
 }

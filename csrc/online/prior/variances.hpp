@@ -48,7 +48,11 @@ class Evidence {
 
 // The variance for each group of one pool: groups that are thought alike until their evidence says
 // otherwise. `expected` is each one's variance before any evidence.
-Vector fit_variances(std::span<const Evidence> groups, double expected);
+//
+// Draws are cooler than the posterior, so they would not reach an effect that the rows have not yet
+// shown. Where a group's effects are well measured, a wider prior hardly changes their estimates,
+// so it is multiplied by 1 + widening·(the share of a typical weight that the rows determine)⁴.
+Vector fit_variances(std::span<const Evidence> groups, double expected, double widening = 16);
 
 // A spike and slab for one weight (Mitchell and Beauchamp 1988): with these prior odds it is far
 // larger than its group's others, as the effect of a small segment may be.
