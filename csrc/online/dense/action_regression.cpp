@@ -146,9 +146,10 @@ void ActionRegression::start_scores(std::span<const Index> slots, double tempera
 
 void ActionRegression::correct(const double* row, std::span<const Index> slots, Purpose purpose) {
   if (forest_) forest_->correct(row, slots, *this, purpose, scores_);
-  // The traffic's leverage says nothing of what the forest does not know, so that is drawn in full.
-  if (!posterior_.options().temperature && purpose == Forest::kExplore) {
-    for (double& sd : scores_.shift_sd) sd *= std::sqrt(kForestTemperature / scores_.temperature);
+  // The traffic's leverage says nothing of what a trusted forest does not know.
+  if (forest_ && !posterior_.options().temperature && purpose == Forest::kExplore) {
+    const double warming = 1 + forest_->trust() * (kForestTemperature / scores_.temperature - 1);
+    for (double& sd : scores_.shift_sd) sd *= std::sqrt(warming);
   }
   // Before any row all actions are alike, and a tie says so exactly.
   if (posterior_.observations() == 0 && purpose == Forest::kExplore) scores_.temperature = 0;

@@ -25,25 +25,36 @@ class Splitter {
   // `rows` are in random order. Only those that may shape this tree are judged by their rewards.
   std::optional<Split> best(std::span<const std::int32_t> rows) {
     gather(rows);
-    std::optional<Split> best;
-    float best_gain = -1;
+    candidates_.clear();
     const Index width = sample_.width();
     const Index wanted = std::min(kMostCandidates, 4 + width / 2);
-    for (Index tried = 0, found = 0; found < wanted && tried < 4 * wanted; ++tried) {
+    for (Index tried = 0; std::ssize(candidates_) < wanted && tried < 4 * wanted; ++tried) {
       const auto feature = static_cast<std::int32_t>(1 + below(width - 1));
       const float a = sample_.row(rows[below(std::ssize(rows))])[feature];
       const float b = sample_.row(rows[below(std::ssize(rows))])[feature];
       if (a == b) continue;
-      ++found;
       const float low = std::min(a, b), high = std::max(a, b);
       const float between = low + (high - low) * (random() * 0x1p-32f);
-      const Split split{feature, between < high ? between : low};
-      if (const float gain = this->gain(split); gain > best_gain) best = split, best_gain = gain;
+      candidates_.push_back({feature, between < high ? between : low});
+    }
+    std::optional<Split> best;
+    float best_gain = -1;
+    const Index found = std::ssize(candidates_);
+    if (found > 0) candidates_.resize(round_up(found, kLanes<float>), candidates_[0]);
+    for (Index first = 0; first < found; first += kLanes<float>) {
+      const Floats gain = gains(&candidates_[first]);
+      for (Index k = first; k < std::min<Index>(found, first + kLanes<float>); ++k) {
+        if (!(gain[k - first] > best_gain)) continue;
+        best = candidates_[k];
+        best_gain = gain[k - first];
+      }
     }
     return best;
   }
 
  private:
+  using Floats = Vec<float>;
+
   static constexpr Index kMostCandidates = 64, kFewestJudges = 64, kMostJudges = 1024;
 
   struct Judge {
@@ -82,23 +93,31 @@ class Splitter {
   // action pays, which also keeps apart regions where it is right for different reasons.
   bool by_residual() const { return index_ < kTrees / 2; }
 
-  float gain(const Split& split) {
-    right_.assign(whole_.size(), {});
+  // Σ sum²/(1 + weight) over the actions and the two sides, for one split in each lane.
+  Floats gains(const Split* splits) {
+    constexpr Index kLength = kLanes<float>;
+    right_.assign(whole_.size() * 2 * kLength, 0);
+    Floats thresholds{}, all_right{}, total{};
+    for (int k = 0; k < kLength; ++k) thresholds[k] = splits[k].threshold;
     for (const Judge& judge : judges_) {
-      const float goes_right = judge.row[split.feature] > split.threshold;
-      right_[judge.place].weight += goes_right * judge.weight;
-      right_[judge.place].sum += goes_right * judge.value;
+      const Floats values = [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+        return Floats{judge.row[splits[Lane].feature]...};
+      }(std::make_integer_sequence<int, kLength>{});
+      const auto goes_right = values > thresholds;
+      float* side = &right_[judge.place * 2 * kLength];
+      store(side, load(side) + (goes_right ? splat(judge.weight) : Floats{}));
+      store(side + kLength, load(side + kLength) + (goes_right ? splat(judge.value) : Floats{}));
     }
-    float total = 0, all_right = 0, all_left = 0;
+    float all = 0;
     for (Index k = 0; k < std::ssize(whole_); ++k) {
-      all_right += right_[k].weight;
-      all_left += whole_[k].weight - right_[k].weight;
+      all_right += load(&right_[k * 2 * kLength]);
+      all += whole_[k].weight;
     }
     for (Index k = 0; k < std::ssize(whole_); ++k) {
-      const Side right = right_[k],
-                 left{whole_[k].weight - right.weight, whole_[k].sum - right.sum};
-      total += right.sum * right.sum / (1 + (by_residual() ? right.weight : all_right)) +
-               left.sum * left.sum / (1 + (by_residual() ? left.weight : all_left));
+      const Floats weight = load(&right_[k * 2 * kLength]);
+      const Floats right = load(&right_[(k * 2 + 1) * kLength]), left = whole_[k].sum - right;
+      total += right * right / (1 + (by_residual() ? weight : all_right)) +
+               left * left / (1 + (by_residual() ? whole_[k].weight - weight : all - all_right));
     }
     return total;
   }
@@ -109,7 +128,9 @@ class Splitter {
   std::uint64_t state_;
   std::vector<Index> places_, present_;
   std::vector<Judge> judges_;
-  std::vector<Side> whole_, right_;
+  std::vector<Side> whole_;
+  std::vector<Split> candidates_;
+  std::vector<float> right_;  // For each action present, a vector of weights and one of sums.
 };
 
 }  // namespace lmcts::online::forest
