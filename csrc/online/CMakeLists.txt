@@ -15,6 +15,7 @@ set(sources
     forest/tree.cpp
     policy/policy.cpp
     prior/variances.cpp
+    rewards/adaptive_discount.cpp
     rewards/outliers.cpp)
 set(bindings ../bindings/online.cpp ../bindings/dense.cpp ../bindings/policy.cpp
     ../bindings/rewards.cpp)

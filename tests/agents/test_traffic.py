@@ -226,13 +226,15 @@ def test_an_automatic_discount_follows_a_change_over_arms():
         changing = situations.best_changes(rng, 6000, levels=(0, 0.5, -0.3), family="gaussian")
         return changing.without_context()
 
-    assert regret(situation, 3, arms=True, discount="auto") < 0.4 * regret(situation, 3, arms=True)
+    assert regret(situation, 3, arms=True, discount="auto") < 0.4 * regret(
+        situation, 3, arms=True, discount=1
+    )
 
 
 @pytest.mark.parametrize("situation", [situations.dense_linear, situations.curved])
 def test_an_automatic_discount_costs_little_when_nothing_changes(situation):
     steady = partial(situation, rounds=3000)
-    assert regret(steady, 3, discount="auto") < 1.1 * regret(steady, 3)
+    assert regret(steady, 3, discount="auto") < 1.1 * regret(steady, 3, discount=1)
 
 
 @pytest.mark.parametrize("late", [{"delay": 500}, {"batch": 500}])

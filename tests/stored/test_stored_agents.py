@@ -33,3 +33,19 @@ def test_a_saved_agent_predicts_as_recorded_learns_and_saves_again(release, name
     agent.save(tmp_path / "again")
     again = lmcts.load(tmp_path / "again", network=case.network)
     np.testing.assert_allclose(case.means(again), case.means(agent), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("release", "name", "discount"),
+    [
+        ("release_1", "LMCTS", 1),
+        ("release_1", "Bandit-LMCTS", 1),
+        ("release_2", "Bandit-auto", "auto"),
+        ("release_2", "Bandit-rich", 1),
+        ("release_2", "Ranker", 1),
+        ("release_2", "Ranker-discount", 0.98),
+    ],
+)
+def test_a_saved_agent_keeps_its_discount(release, name, discount):
+    state = lmcts.load(FOLDER / release / f"{name}.lmcts")._state()
+    assert state.get("learner", state)["options"]["discount"] == discount

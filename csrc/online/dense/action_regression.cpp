@@ -8,9 +8,6 @@ namespace {
 // Contexts are whitened this many at a time, by one matrix product for each action.
 constexpr Index kContextsAtOnce = 256, kMostPredictors = 1 << 18;
 
-// The forest lags behind the policy, so errors of this many standard deviations show no change.
-constexpr double kForestBias = 0.2;
-
 constexpr double kForestTemperature = 0.4;
 
 // Scores this many standard deviations from both their means may meet in a close race.
@@ -77,27 +74,28 @@ double ActionRegression::left_out_mean(const float* row, const forest::Sample::E
   return posterior_.mean_at(predictor - move / std::max(0.05, 1 - leverage));
 }
 
-bool ActionRegression::forget_on_change(const Batch& batch, Index row,
-                                        const Quadratic::Forecast& forecast) {
-  if (!posterior_.options().forgets_on_change || !forest_ || forest_->trust() == 0) {
-    return posterior_.forget_on_change(batch, row, forecast);
-  }
+bool ActionRegression::adapt_discount(const Batch& batch, Index row,
+                                      const Quadratic::Forecast& forecast) {
   const Index slot = batch.head(row);
-  row_.resize(posterior_.summary().stride());
-  posterior_.summary().to_row(batch.features + row * posterior_.dim(), row_.data());
-  start_scores({}, 0);
-  scores_.mean = {forecast.mean};
-  forest_->correct(row_.data(), {&slot, 1}, *this, Forest::kEstimate, scores_);
-  const double correction = scores_.shift.empty() ? 0 : scores_.shift[0];
-  return posterior_.forget_on_change(batch, row, forecast, correction,
-                                     kForestBias * forest_->trust() * units().size);
+  const double trust = forest_ && posterior_.options().forgets_on_change ? forest_->trust() : 0;
+  double mean = posterior_.mean_at(forecast.mean);
+  if (trust > 0) {
+    row_.resize(posterior_.summary().stride());
+    posterior_.summary().to_row(batch.features + row * posterior_.dim(), row_.data());
+    start_scores({}, 0);
+    scores_.mean = {forecast.mean};
+    correct(row_.data(), {&slot, 1}, Forest::kEstimate);
+    // It stops short of the ends of the family's range, where a reward has no variance.
+    mean = std::lerp(mean, scores_.reward(0), 0.95);
+  }
+  return posterior_.adapt_discount(batch, row, slot, mean, forecast.variance, trust);
 }
 
 void ActionRegression::learn(const Batch& batch, Stream& stream, const Poll& poll) {
   Index first = 0;
   for (Index row = 0; row < batch.rows; ++row) {
     if (row % 16 == 15) poll();
-    if (!forget_on_change(batch, row, posterior_.learn(batch, row, poll)) || !forest_) continue;
+    if (!adapt_discount(batch, row, posterior_.learn(batch, row, poll)) || !forest_) continue;
     forest_.emplace(posterior_.options().discount, posterior_.dim(), posterior_.heads());
     first = row;
   }

@@ -57,7 +57,7 @@ class ActionRegression final : forest::BaseModel {
   double mean(const float* row, const forest::Sample::Entry& entry) override;
   double left_out_mean(const float* row, const forest::Sample::Entry& entry) override;
 
-  bool forget_on_change(const Batch& batch, Index row, const Quadratic::Forecast& forecast);
+  bool adapt_discount(const Batch& batch, Index row, const Quadratic::Forecast& forecast);
   void to_rows(const double* context, double* row, double* scaled) const;
   double leverage(const Quadratic& fit, double predictor, const double* whitened) const;
   void start_scores(std::span<const Index> slots, double temperature);

@@ -10,6 +10,16 @@ constexpr Index kWarmUpDraws = 4;
 
 constexpr Index kArmsWhitened = 3;
 
+// Arms have no names, so a change is looked for in eight kinds of them, by which of their features
+// are above average. An arm that is offered again is of the same kind.
+std::uint64_t kind_of_arm(const Summary& summary, const double* features) {
+  std::uint64_t kind = 0;
+  for (Index j = 0; j < summary.dim(); ++j) {
+    kind += (j + 1) * (features[j] - summary.origin(j) > summary.mean_from_origin(j));
+  }
+  return kind % 8;
+}
+
 }  // namespace
 
 ArmModel::ArmModel(const Options& options, Index dim, std::uint64_t seed)
@@ -20,7 +30,10 @@ ArmModel::ArmModel(const Options& options, Index dim, std::uint64_t seed)
 void ArmModel::learn(const Batch& batch, const Poll& poll) {
   for (Index row = 0; row < batch.rows; ++row) {
     if (row % 16 == 15) poll();
-    posterior_.forget_on_change(batch, row, posterior_.learn(batch, row, poll));
+    const Quadratic::Forecast forecast = posterior_.learn(batch, row, poll);
+    const double* features = batch.features + row * posterior_.dim();
+    posterior_.adapt_discount(batch, row, kind_of_arm(posterior_.summary(), features),
+                              posterior_.mean_at(forecast.mean), forecast.variance);
   }
   posterior_.prepare(poll);
 }

@@ -31,13 +31,6 @@ constexpr double kWidening = 16, kGlmWidening = 4;
 
 constexpr Index kCacheVersion = 1;
 
-// After a change, the earlier rows keep this share of the weight of the rows that showed it.
-constexpr double kKeptAfterChange = 0.125;
-
-// A model that does not fit overstates its contrasts, so a fall of this many standard deviations
-// shows no change.
-constexpr double kContrastBias = 0.05;
-
 }  // namespace
 
 Posterior::Posterior(const Options& options, Index dim, Index heads)
@@ -193,34 +186,14 @@ Quadratic::Forecast Posterior::learn(const Batch& batch, Index row, const Poll& 
   return forecast;
 }
 
-bool Posterior::forget_on_change(const Batch& batch, Index row, const Quadratic::Forecast& forecast,
-                                 double correction, double tolerance) {
-  const double weight = batch.weight(row), reward = batch.rewards[row];
-  if (!options_.forgets_on_change || weight == 0) return false;
-  Head& head = this->head(batch.head(row));
-  const double slope = Expansion::at(options_.family, forecast.mean).curvature;
-  const double variance =
-      noise_variance(head.target) * slope * (1 + weight * slope * forecast.variance);
-  const double expected = mean_at(forecast.mean) + correction, error = weight * (reward - expected);
-  // Where high and low rewards trade places, their mean stays and only their contrast falls.
-  const double spread = std::sqrt(summary_.reward_variance());
-  const double contrast =
-      spread > 0 ? std::clamp((expected - summary_.reward_mean()) / spread, -2.0, 2.0) : 0;
-  if (!std::isfinite(error * error + weight * variance + contrast)) return false;
-  const double own = head.changes.observe(error, weight * variance, weight * tolerance);
-  const double level = level_changes_.observe(error, weight * variance, weight * tolerance);
-  const double allowed =
-      weight * std::fabs(contrast) * std::max(tolerance / 2, kContrastBias * spread);
-  const double fall = contrast_changes_.observe(
-      error * contrast, weight * variance * contrast * contrast, allowed, true);
-  const double rows = level > 0  ? level
-                      : fall > 0 ? fall
-                                 : own * summary_.weight() / head.target.weight();
-  const double factor = kKeptAfterChange * rows / summary_.rows();
-  if (!(factor > 0 && factor < 0.5)) return false;
-  discount(factor);
-  level_changes_ = contrast_changes_ = {};
-  each_head([](Head& each) { each.changes = {}; });
+bool Posterior::adapt_discount(const Batch& batch, Index row, std::uint64_t action, double mean,
+                               double predictor_variance, double curvedness) {
+  if (!options_.forgets_on_change || batch.weight(row) == 0) return false;
+  const double factor = adaptive_discount_.observe({action, batch.rewards[row], batch.weight(row),
+                                                    options_.family, mean, predictor_variance,
+                                                    summary_.reward_variance(), curvedness});
+  if (factor < 1) discount(factor);
+  if (factor >= AdaptiveDiscount::kChangeFactor) return false;
   renew_prior(true);
   return true;
 }
@@ -393,10 +366,7 @@ void Posterior::archive(Archive& archive) {
   archive.number("noise_variance", noise_variance_, 0);
   archive.count("prior.heads_to_renew", heads_to_renew_, Index{1} << 20);
   archive.count("prior.next_to_renew", next_to_renew_);
-  if (options_.forgets_on_change) {
-    level_changes_.archive(archive);
-    contrast_changes_.archive(archive);
-  }
+  adaptive_discount_.archive(archive);
 
   const auto archive_head = [&](std::optional<Head>& head) {
     bool present = head.has_value();
@@ -408,7 +378,6 @@ void Posterior::archive(Archive& archive) {
     archive.each("prior.standout_variance", head->standouts, std::identity(), 0);
     head->target.archive(archive, width, cached);
     if (cached) head->chain.archive(archive, width);
-    if (options_.forgets_on_change) head->changes.archive(archive);
   };
   archive.length("heads", heads_, "head.present");
   for (std::optional<Head>& head : heads_) archive_head(head);

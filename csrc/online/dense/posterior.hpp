@@ -18,7 +18,7 @@
 #include "online/dense/chain.hpp"
 #include "online/dense/summary.hpp"
 #include "online/policy/scores.hpp"
-#include "online/rewards/change.hpp"
+#include "online/rewards/adaptive_discount.hpp"
 
 namespace lmcts::online::dense {
 
@@ -36,7 +36,6 @@ struct Batch {
 struct Head {
   Target target;
   Chain chain = {};
-  ChangeDetector changes = {};
   double effect_variance = 0;  // uₐ
   Vector standouts = {};       // wₐⱼ
 };
@@ -64,11 +63,11 @@ class Posterior {
   // Learns one row of a batch, and returns its linear predictor's forecast from before.
   Quadratic::Forecast learn(const Batch& batch, Index row, const Poll& poll = kNoPoll);
 
-  // For discount="auto", after `learn`: if the rewards have changed, this forgets the earlier rows
-  // and returns true. A model on top of this one gives its `correction` of the forecast's mean, and
-  // the `tolerance` for that correction's bias.
-  bool forget_on_change(const Batch& batch, Index row, const Quadratic::Forecast& forecast,
-                        double correction = 0, double tolerance = 0);
+  // For discount="auto", after `learn`: forgets as much as `AdaptiveDiscount` says, and returns
+  // whether the rewards have changed. `mean` is the forecast of the reward, with any correction by
+  // a model on top of this one. The other arguments are as in `AdaptiveDiscount::Outcome`.
+  bool adapt_discount(const Batch& batch, Index row, std::uint64_t action, double mean,
+                      double predictor_variance, double curvedness = 0);
 
   // Does the work that the members above left. The members below need it done. If `poll` throws,
   // nothing is lost.
@@ -123,7 +122,7 @@ class Posterior {
   Summary summary_;
   std::vector<std::optional<Head>> heads_;
   std::optional<Head> blank_;  // While some action has no rows.
-  ChangeDetector level_changes_, contrast_changes_;
+  AdaptiveDiscount adaptive_discount_;
   Index observations_ = 0, unprepared_rows_ = 0;
   Index next_to_renew_ = 0, heads_to_renew_ = 0;
   double noise_variance_ = 1, freedom_ = 0, prepared_squares_ = 0;

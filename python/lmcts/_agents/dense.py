@@ -35,7 +35,7 @@ class LMCTS(Model):
         intercept: Whether the model adds a constant term.
         discount: Each new observation multiplies the weight of the earlier ones by this, and never
             that of the prior. 0.999 remembers about a thousand. "auto" forgets when the rewards
-            have changed, and not otherwise.
+            have changed, and not otherwise. 1 never forgets.
         reward_range: (low, high), to which rewards are clipped. With None, only one that is far
             outside all the others is clipped, with a warning, until such ones recur.
         seed: An integer or a NumPy Generator; None takes one from the system.
@@ -50,7 +50,7 @@ class LMCTS(Model):
         ridge: float | None = None,
         noise_variance: float | None = None,
         intercept: bool = True,
-        discount: float | Literal["auto"] = 1.0,
+        discount: float | Literal["auto"] = "auto",
         reward_range: tuple[float, float] | None = None,
         seed: Seed = None,
     ) -> None:

@@ -26,7 +26,7 @@ _RENAMED = {
     "history.fade": "history.decay",
     "totals.faded_": "totals.discounted_",
 }
-_DROPPED = ("scales.", "waiting.", "renewal.", "prior.due", "prior.stated", "sums.pull")
+_DROPPED = ("change.", "scales.", "waiting.", "renewal.", "prior.due", "prior.stated", "sums.pull")
 _DROPPED_OF_HEADS = ("head.mode_moved", "head.unprepared_rows")
 _PRIOR = ("diagonal", "centre", "precision", "level")
 

@@ -1,0 +1,145 @@
+"""The default discount follows change, and is not fooled by what only looks like it."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from lmcts import LMCTS, Bandit, Ranker
+from situations import Traffic, named_agent, play, regrets
+
+AGENTS = ["Bandit"]
+
+
+def clicks(rng, rates):
+    """Traffic with no context, whose click rates are (rounds, actions)."""
+    return Traffic([{}] * len(rates), rates, 1.0 * (rng.random(rates.shape) < rates), "bernoulli")
+
+
+def from_log_odds(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def regret(kind, world, seeds, timing=None, **options):
+    total = 0
+    for seed in range(seeds):
+        traffic = world(np.random.default_rng(seed))
+        chosen = play(named_agent(kind, traffic, seed, **options), traffic, **timing or {})
+        total += regrets(traffic, chosen).sum()
+    return total
+
+
+def outage(rng, rounds=5000):
+    rates = np.tile([0.9, 0.75, 0.6], (rounds, 1))
+    rates[2000:2500, 0] = 0
+    return clicks(rng, rates)
+
+
+@pytest.mark.parametrize("kind", [*AGENTS, "LMCTS"])
+def test_an_action_that_fails_is_left_at_once_and_taken_up_again_when_it_recovers(kind):
+    for seed in range(4):
+        traffic = outage(np.random.default_rng(seed))
+        first = play(named_agent(kind, traffic, seed), traffic) == 0
+        assert first[2000:2500].mean() < 0.2
+        assert first[-500:].mean() > 0.5
+
+
+@pytest.mark.parametrize("kind", [*AGENTS, "LMCTS"])
+def test_a_discount_of_one_never_forgets(kind):
+    traffic = outage(np.random.default_rng(0), 2200)
+    assert np.mean(play(named_agent(kind, traffic, 0, discount=1), traffic)[2000:] == 0) > 0.8
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_predictions_follow_slow_drift(kind):
+    rng, actions = np.random.default_rng(0), np.arange(20_000) % 2
+    gap = np.linspace(0.1, -0.05, 20_000)
+    rewards = rng.random(20_000) < 0.3 + np.where(actions, -gap, gap)
+    adaptive, steady = blank(kind, seed=0), blank(kind, discount=1, seed=0)
+    for agent in (adaptive, steady):
+        teach(agent, actions.tolist(), rewards)
+    assert means(steady) == pytest.approx([0.325, 0.275], abs=0.015)
+    errors = [np.abs(means(agent) - [0.25, 0.35]).sum() for agent in (adaptive, steady)]
+    assert errors[0] < errors[1] / 2
+    assert np.argmax(means(adaptive)) == 1
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_a_daily_cycle_in_all_rates_costs_little(kind):
+    def world(rng):
+        level = 0.7 * np.sin(2 * np.pi * np.arange(8000)[:, None] / 1000)
+        return clicks(rng, from_log_odds(level + np.linspace(-2.5, -1.5, 5)))
+
+    assert regret(kind, world, 4) < 1.15 * regret(kind, world, 4, discount=1)
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_days_whose_clicks_come_last_cost_little(kind):
+    def world(rng):
+        return clicks(rng, np.tile(np.linspace(0.05, 0.12, 5), (10_000, 1)))
+
+    daily = {"batch": 500}
+    assert regret(kind, world, 3, daily) < 1.15 * regret(kind, world, 3, daily, discount=1)
+
+
+def teach(agent, actions, rewards):
+    played = [{"id": a} for a in actions] if isinstance(agent, Ranker) else actions
+    agent.update([{}] * len(rewards), played, rewards)
+
+
+def means(agent, actions=(0, 1)):
+    if isinstance(agent, Ranker):
+        return agent.predict({}, [{"id": a} for a in actions])
+    return np.array(list(agent.predict({}).values()))
+
+
+def blank(kind, family="bernoulli", **options):
+    return Ranker(family, **options) if kind == "Ranker" else Bandit([0, 1], family, **options)
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_a_split_that_is_ramped_up_while_the_base_rate_falls_finds_the_better_variant(kind):
+    rng, late = np.random.default_rng(0), np.arange(20_000) >= 10_000
+    new = 1 * (rng.random(20_000) < np.where(late, 0.9, 0.1))
+    bought = rng.random(20_000) < np.where(late, 0.08, 0.3) * (1 + 0.5 * new)
+    assert bought[new == 1].mean() < bought[new == 0].mean()
+    agent = blank(kind, seed=0)
+    teach(agent, new.tolist(), bought)
+    assert means(agent) == pytest.approx([0.08, 0.12], abs=0.025)
+    assert np.argmax(means(agent)) == 1
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.parametrize("kind", AGENTS)
+def test_a_change_within_one_batch_is_found_in_any_units(kind, unit):
+    rng, actions = np.random.default_rng(0), np.arange(4000) % 2
+    rewards = np.where(np.arange(4000) < 3000, actions, 1 - actions) + rng.normal(size=4000)
+    agent = blank(kind, "gaussian", seed=0)
+    teach(agent, actions.tolist(), unit * (rewards + 50))
+    assert means(agent) / unit - 50 == pytest.approx([1, 0], abs=0.2)
+
+
+def test_slopes_that_change_sign_are_followed_though_the_mean_reward_stays():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 3))
+    rewards = np.where(np.arange(4000) < 3000, 1, -1) * X.sum(axis=1) / 2 + rng.normal(size=4000)
+    agent, bandit, ranker = LMCTS(3, seed=0), Bandit(["a"], seed=0), Ranker(discount="auto", seed=0)
+    agent.update(X, rewards)
+    bandit.update(X, "a", rewards)
+    ranker.update([dict(zip("xyz", row, strict=True)) for row in X], {"id": "a"}, rewards)
+    found = [agent.predict(np.ones((1, 3)))[0], bandit.predict(np.ones(3))["a"]]
+    found += [ranker.predict(dict.fromkeys("xyz", 1.0), [{"id": "a"}])[0]]
+    assert found == pytest.approx([-1.5] * 3, abs=0.3)
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_an_agent_that_is_saved_in_the_middle_of_a_change_goes_on_as_if_unbroken(kind):
+    rng, actions = np.random.default_rng(0), (np.arange(3000) % 2).tolist()
+    rewards = rng.random(3000) < np.where((np.arange(3000) < 2000) == actions, 0.7, 0.3)
+    whole, resumed = blank(kind, seed=0), blank(kind, seed=0)
+    for start in range(0, 3000, 50):
+        for agent in (whole, resumed):
+            teach(agent, actions[start : start + 50], rewards[start : start + 50])
+        resumed = pickle.loads(pickle.dumps(resumed))
+    assert means(whole) == pytest.approx([0.7, 0.3], abs=0.08)
+    np.testing.assert_allclose(means(resumed), means(whole), rtol=1e-9)
