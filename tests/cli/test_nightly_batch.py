@@ -92,6 +92,25 @@ def test_a_model_without_a_seed_decides_afresh_each_night(command, tmp_path):
     assert (tmp_path / "a.csv").read_bytes() != (tmp_path / "b.csv").read_bytes()
 
 
+def test_an_action_that_looks_like_a_formula_comes_back_as_itself(command):
+    offers = LOG.replace({"action": {"push": "-10% off"}})
+    lmcts.offline.fit(offers, **COLUMNS, seed=0).save("offers")
+    command("decide offers people.csv --keep age,plan --out out.csv")
+    decided = pd.read_csv("out.csv")
+    assert "'-10% off" in set(decided.action)
+    log = decided.assign(reward=decided.index % 2).rename(columns={"probability": "propensity"})
+    assert lmcts.offline.fit(log, **COLUMNS, model="offers").actions == ("-10% off", "mail", "none")
+
+
+def test_a_table_of_very_many_identifiers_is_read_without_listing_them(command, monkeypatch):
+    log = LOG.assign(user_id=np.where(LOG.plan == "paid", 501, 502))
+    lmcts.offline.fit(log, **COLUMNS, exclude=["plan"], seed=0).save("by_id")
+    command("decide by_id people.csv --out listed.csv")
+    monkeypatch.setattr("lmcts.tables._context.SAMPLE_ROWS", 100)
+    assert "whole: 'user_id'" in command("decide by_id people.csv --out streamed.csv").err
+    pd.testing.assert_frame_equal(pd.read_csv("streamed.csv"), pd.read_csv("listed.csv"))
+
+
 def test_kept_text_stays_text(command):
     TONIGHT[:3].assign(note=["=1+1", "-2.5", "x"], zip="02134").to_csv("people.csv", index=False)
     for name in ("out.csv", "out.parquet"):

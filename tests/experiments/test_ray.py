@@ -74,6 +74,13 @@ log["reward"] = log.x * log.action + rng.normal(size=20_000)
 roles = dict(action="action", reward="reward", uniform=True, draws=2)
 saved = fit(log[:200], action="action", reward="reward", seed=0)
 assert evaluate(log, **roles, policy=saved, ray=address) == evaluate(log, **roles, policy=saved)
+
+saved.save("model")
+log.to_csv("table.csv", index=False)
+command = [sys.executable, *"-m lmcts decide model table.csv --out".split()]
+subprocess.check_output([*command, "there.csv", "--ray", address])
+subprocess.check_output([*command, "here.csv"])
+assert pd.read_csv("there.csv").equals(pd.read_csv("here.csv"))
 ray.shutdown()
 """
 

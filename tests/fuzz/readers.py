@@ -31,6 +31,8 @@ SEEDS = [
     'Title\nn;x;c;list\n1;0,5;"a;b";a|b\n2;1.234,5;c;"[1, 2]"\n3;NA;c;a\n'
     "Total;3;;\n\nNote:;a b;;\n",
     '{"a": 1, "b": {"c": "0,5"}, "list": ["a"]}\n{"a": 2.5, "b": {"c": 2}, "list": [{"id": 1}]}\n',
+    '[{"a": 1, "list": ["a"]},\n {"a": "],", "list": ["a", 2]}]\n',
+    json.dumps(RECORDS[0] | {"_original_label_cost": -1}) + "\n[checkpoint]\n",
 ]
 PIECES = [
     *"|:,;'\"{}[]% \t\n\\=0-.\0é",

@@ -150,7 +150,15 @@ def evaluation(
     rng = checks.generator(seed)
     policy = None if policy is None else loading.opened(policy)
     model = adapt(policy) if is_adaptable(policy) else None
-    log = read_log(source, roles, family, options, loading.known_to(model), progress=progress)
+    log = read_log(
+        source,
+        roles,
+        family,
+        options,
+        loading.known_to(model),
+        learned=model is None,
+        progress=progress,
+    )
     if not log.has_propensities:
         raise _no_single_propensity("neither")
     on_read(log)

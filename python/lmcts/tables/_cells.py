@@ -118,9 +118,14 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def plain_text(text: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running it, as `decide` writes one."""
+    return re.sub(r"^'(?=[-=+@])", "", unicodedata.normalize("NFC", text).strip("\0"))
+
+
 def as_category(value: object) -> str:
     """One text for all the ways to write a value: 3, 3.0 and "3.0", or 1, True and "true"."""
-    text = unicodedata.normalize("NFC", as_text(value)).strip("\0").strip()
+    text = plain_text(as_text(value)).strip()
     if whole := re.fullmatch(r"(-?(?:0|[1-9]\d*))[.,]0", text):
         return whole[1]
     return as_text(TRUE_FALSE.get(text.lower(), text))

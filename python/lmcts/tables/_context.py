@@ -20,7 +20,7 @@ from lmcts._features import Schema, names_identifiers
 from lmcts.tables import _cells, _labels, _signs
 from lmcts.tables._output import counted, listed, quoted
 from lmcts.tables._table import SAMPLE_ROWS, Table
-from lmcts.tables._whole import Collections, Times, Whole, parsed
+from lmcts.tables._whole import Collections, Identifiers, Times, Whole, parsed
 
 _MAX_CATEGORIES = 1_000_000
 _STRAY_SHARE = 0.05
@@ -168,6 +168,8 @@ def known_context(
             )
         elif categories is None:
             columns[key] = _known_numbers(table, found[0], notes)
+        elif _signs.distinct_count(table.sample.cells(found[0])) > SAMPLE_ROWS / 2:
+            columns[key] = Identifiers(table.sample, found[0], strict=True)
         else:
             columns[key] = _known_categories(table, found[0], categories, notes)
     used = {*without, *(feature.column for feature in columns.values())}

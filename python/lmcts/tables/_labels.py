@@ -147,7 +147,7 @@ def _typed(distinct: Cells) -> list[Any]:
         numbers = [float(text.replace(",", ".")) for text in texts]
         if len(set(numbers)) == len(numbers):
             return numbers
-    return [unicodedata.normalize("NFC", text).strip("\0") for text in texts]
+    return list(map(_cells.plain_text, texts))
 
 
 def spelling_key(value: object) -> str:

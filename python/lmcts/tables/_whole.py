@@ -1,4 +1,4 @@
-"""Columns of times, lists and objects, whose values go to the agents as a program would send them.
+"""Columns of times, lists, objects and names, which go to the agents as a program would send them.
 
 The agents make the features. What is done here is only to undo how files write such values.
 """
@@ -42,6 +42,13 @@ class Whole:
     def _values(self, table: Table) -> tuple[Any, Any]:
         """Each row's value, and the rows that could not be read."""
         raise NotImplementedError
+
+
+class Identifiers(Whole):
+    """Categories that are too many to list."""
+
+    def _values(self, table: Table) -> tuple[Any, Any]:
+        return table.cells(self.column).cast(pa.string()).to_pylist(), []
 
 
 class Collections(Whole):

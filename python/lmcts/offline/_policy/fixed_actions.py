@@ -85,8 +85,12 @@ def _offers(logged: Flags, columns: Columns) -> Flags:
 
 
 def as_learned(contexts: pd.DataFrame, width: int | None) -> Any:
-    if width is None:
-        return contexts
+    if width is None:  # An agent reads all of a frame's categories, however few its rows are.
+        sizes = {
+            name: len(getattr(kind, "categories", ())) for name, kind in contexts.dtypes.items()
+        }
+        many = [name for name, size in sizes.items() if size > len(contexts)]
+        return contexts.astype(dict.fromkeys(many, object)) if many else contexts
     if contexts.shape[1] != width:
         raise ValueError(
             f"the log's context is {listed(list(contexts.columns))}; expected {width} columns, "

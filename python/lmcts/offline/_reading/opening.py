@@ -20,9 +20,13 @@ def read_log(
     options: tables.Options,
     known: Known | None = None,
     *,
+    learned: bool = True,
     progress: bool = False,
 ) -> Log:
-    """Every row's action, reward and propensity is checked before this returns."""
+    """Every row's action, reward and propensity is checked before this returns.
+
+    A log that is to be `learned` gets weights, where it needs them.
+    """
     if family is not None:
         checks.one_of("family", family, FAMILIES)
     if roles.reward is not None and roles.cost is not None:
@@ -42,7 +46,8 @@ def read_log(
             _refuse_columns(opened, roles)
             log = event_log(opened, roles.subject, family, advance)
     log.cautions += soundness.constant_rewards(log)
-    balance(log)
+    if learned:
+        balance(log)
     if log.has_costs:
         log.report.append("  it holds costs, which are reported as reward = -cost")
     return log
