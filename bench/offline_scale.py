@@ -1,4 +1,4 @@
-"""Time and peak memory of `lmcts evaluate` and `lmcts fit` on long logs.
+"""Time and peak memory of `lmcts evaluate`, `fit` and `decide` on long logs.
 
 Each log has 20 context columns and 0/1 rewards. A CSV's numbers are written with all their digits,
 which is the hardest case for the reader. Each command runs in a process of its own.
@@ -60,8 +60,12 @@ def write_log(folder: Path, form: str, rows: int, actions: int = 10, seed: int =
 
 def run(name: str, log: Path, *flags: object) -> Run:
     """The CPU time and the memory are the command's own, without its workers'."""
-    output = ["--json"] if name == "evaluate" else ["--out", log.with_suffix(".lmcts")]
-    command = [sys.executable, "-m", "lmcts", name, *map(str, [log, *ROLES, *output, *flags])]
+    if name == "decide":
+        words = [lesson(log.parent), log, "--out", log.with_name("decisions.parquet")]
+    else:
+        output = ["--json"] if name == "evaluate" else ["--out", log.with_suffix(".lmcts")]
+        words = [log, *ROLES, *output]
+    command = [sys.executable, "-m", "lmcts", name, *map(str, [*words, *flags])]
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         with subprocess.Popen(
@@ -79,6 +83,14 @@ def run(name: str, log: Path, *flags: object) -> Run:
     return Run(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * 1024 / 1e6, printed)
 
 
+def lesson(folder: Path) -> Path:
+    """A model that was fitted on other rows."""
+    log = write_log(folder, "parquet", 100_000, seed=1)
+    if not log.with_suffix(".lmcts").exists():
+        run("fit", log, "--seed", 0)
+    return log.with_suffix(".lmcts")
+
+
 def lengths(folder: Path, form: str, sizes: tuple[int, ...], names: tuple[str, ...]) -> None:
     rows = []
     for size in sizes:
@@ -91,11 +103,9 @@ def lengths(folder: Path, form: str, sizes: tuple[int, ...], names: tuple[str, .
 
 
 def workers(folder: Path) -> None:
-    lesson = write_log(folder, "parquet", 100_000, seed=1)
-    run("fit", lesson)
     rows = []
     for form, size in (("parquet", 3_000_000), ("csv", 1_000_000)):
-        log, policy = write_log(folder, form, size), lesson.with_suffix(".lmcts")
+        log, policy = write_log(folder, form, size), lesson(folder)
         one, two = (run("evaluate", log, "--policy", policy, "--workers", n) for n in (1, 2))
         if one.printed != two.printed:
             raise RuntimeError("two workers gave another answer")
@@ -112,6 +122,7 @@ def actions(folder: Path) -> None:
 PARTS = {
     "csv": lambda folder: lengths(folder, "csv", (100_000, 1_000_000), ("evaluate", "fit")),
     "parquet": lambda folder: lengths(folder, "parquet", (1_000_000, 10_000_000), ("evaluate",)),
+    "decide": lambda folder: lengths(folder, "parquet", (1_000_000, 10_000_000), ("decide",)),
     "workers": workers,
     "actions": actions,
 }

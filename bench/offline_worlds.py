@@ -3,6 +3,9 @@
 Each world has 1,000 people of 5 numbers each, and 5 actions. A person's largest number marks the
 action that suits them. A world makes logs, teaches a policy from one, and finds that policy's true
 value by playing it through its public calls.
+
+The functions at the end make logs of live traffic. Each log's `attrs` has every action's true mean
+reward, as one number or as one for each row.
 """
 
 from dataclasses import dataclass
@@ -195,7 +198,8 @@ def changing_items(rows: int, rng: np.random.Generator, lifetime: int = 1000) ->
         clicks[item] += clicked
         plays[item] += 1
         found.append(([f"i{i}" for i in offer], f"i{item}", clicked, 0.02 + 0.8 * (item == best)))
-    return pd.DataFrame(found, columns=["offer", "action", "reward", "propensity"])
+    log = pd.DataFrame(found, columns=["offer", "action", "reward", "propensity"])
+    return _with_means(log, {f"i{item}": rate for item, rate in enumerate(rates)})
 
 
 def returning_people(rng: np.random.Generator, keep_action: bool, gain: float = 0) -> pd.DataFrame:
@@ -208,7 +212,8 @@ def returning_people(rng: np.random.Generator, keep_action: bool, gain: float = 
     means = rng.normal(0, 0.3, 100)[:, None] + rng.normal(0, 0.3, (100, 2)) + [0, gain]
     found = {"user_id": people + 1000, "visit": rng.normal(size=2000), "propensity": 0.5}
     rewards = rng.normal(means[people, played], 0.5)
-    return pd.DataFrame(found).assign(action=np.array(["a", "b"])[played], reward=rewards)
+    log = pd.DataFrame(found).assign(action=np.array(["a", "b"])[played], reward=rewards)
+    return _with_means(log, {"a": 0.0, "b": gain})
 
 
 def ramped_split(
@@ -219,4 +224,10 @@ def ramped_split(
     share, base = np.array(shares)[stages], np.geomspace(0.2, 0.04, len(shares))[stages]
     new = rng.random(rows) < share
     found = {"action": np.where(new, "new", "old"), "propensity": np.where(new, share, 1 - share)}
-    return pd.DataFrame(found).assign(reward=rng.random(rows) < base * np.where(new, lift, 1))
+    log = pd.DataFrame(found).assign(reward=rng.random(rows) < base * np.where(new, lift, 1))
+    return _with_means(log, {"new": base * lift, "old": base})
+
+
+def _with_means(log: pd.DataFrame, means: dict[str, Any]) -> pd.DataFrame:
+    log.attrs = {action: np.asarray(mean).tolist() for action, mean in means.items()}
+    return log
