@@ -40,10 +40,14 @@ class Schema:
     @property
     def observations(self) -> int: ...
     @property
-    def array_width(self) -> int: ...
-    def columns(self) -> dict[str | int, list[str] | None]: ...
-    def features(self) -> list[tuple[str | int, bool]]: ...
-    def encode(self, contexts: object, /) -> NDArray[np.float64]: ...
+    def array_width(self) -> int:
+        """Of the contexts learned from, or −1 unless they were plain arrays."""
+    def columns(self) -> dict[str | int, list[str] | None]:
+        """Each named column's categories, or None if it holds numbers."""
+    def features(self) -> list[tuple[str | int, bool]]:
+        """Each feature's column, and whether the feature tells a category."""
+    def encode(self, contexts: object, /) -> NDArray[np.float64]:
+        """(rows, dim) features. What has not been learned from adds nothing."""
     def teach(
         self,
         learner: object,
@@ -53,7 +57,8 @@ class Schema:
         rewards: object,
         weights: NDArray[np.float64] | None,
         /,
-    ) -> None: ...
+    ) -> None:
+        """The schema and `learner.learn` both take all of the rows, or neither takes any."""
     def save(self) -> dict[str, Any]: ...
     def restore(self, fields: dict[str, Any], /) -> None: ...
 

@@ -11,8 +11,7 @@ constexpr double kLead = 3;
 }  // namespace
 
 void Categories::add(std::uint64_t hash, Index feature) {
-  index_.add(hash, std::ssize(places_));
-  places_.push_back({hash, feature, contenders_.count(hash)});
+  places_[places_.insert(hash).first] = {hash, feature, contenders_.count(hash)};
   contenders_.remove(hash);
 }
 
@@ -27,37 +26,36 @@ void Categories::tally(std::string_view text, Index place, double weight, Index 
 
 void Categories::contend(std::uint64_t hash, double weight) {
   contenders_.add(hash, weight);
-  contenders_.limit(std::max(kFewestContenders, kContendersPerPlace * std::ssize(places_)));
+  contenders_.limit(std::max(kFewestContenders, kContendersPerPlace * places_.size()));
 }
 
 Index Categories::place_to_take(std::uint64_t hash, double unit) const {
   const double weight = contenders_.count(hash);
-  if (places_.empty() || spare == kNoFeature || weight <= kLead * kLead * unit) return -1;
-  const auto rarest = std::ranges::min_element(places_, {}, &Place::weight);
+  if (places().empty() || spare == kNoFeature || weight <= kLead * kLead * unit) return -1;
+  const auto rarest = std::ranges::min_element(places(), {}, &Place::weight);
   const bool ahead = weight - rarest->weight > kLead * std::sqrt(unit * (weight + rarest->weight));
-  return ahead ? rarest - places_.begin() : -1;
+  return ahead ? rarest - places().begin() : -1;
 }
 
 void Categories::take_place(Index place, std::uint64_t hash) {
   const Place loser = places_[place];
   places_[place] = {hash, loser.feature, contenders_.count(hash)};
   contenders_.remove(hash);
-  contend(loser.hash, loser.weight);
-  index_ = {};
-  for (Index at = 0; at < std::ssize(places_); ++at) index_.add(places_[at].hash, at);
+  contend(loser.key, loser.weight);
+  places_.reindex();
 }
 
 void Categories::archive(Archive& archive, Index dim) {
+  std::vector<Place>& places = places_.all();
   archive.count("categories.spare", spare, dim - 1, kNoFeature);
-  archive.length("categories.count", places_, "categories.feature");
-  archive.each("categories.feature", places_, &Place::feature, 0, dim - 1);
-  archive.each("categories.weight", places_, &Place::weight, 0);
-  archive.each("categories.rows", places_, &Place::rows, 0);
-  for (Index at = 0; at < std::ssize(places_); ++at) {
-    Place& place = places_[at];
-    archive_if_common(archive, "categories", place.rows >= kSeveralRows, place.text, place.hash);
-    if (archive.restoring()) Archive::require(index_.add(place.hash, at), "categories.text");
+  archive.length("categories.count", places, "categories.feature");
+  archive.each("categories.feature", places, &Place::feature, 0, dim - 1);
+  archive.each("categories.weight", places, &Place::weight, 0);
+  archive.each("categories.rows", places, &Place::rows, 0);
+  for (Place& place : places) {
+    archive_if_common(archive, "categories", place.rows >= kSeveralRows, place.text, place.key);
   }
+  if (archive.restoring()) Archive::require(places_.reindex(), "categories.text");
   contenders_.archive(archive, "contenders");
 }
 

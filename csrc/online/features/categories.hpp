@@ -3,16 +3,16 @@
 #pragma once
 
 #include "online/features/frequent.hpp"
-#include "online/features/hash_index.hpp"
 #include "online/features/merge.hpp"
 #include "online/features/names.hpp"
+#include "online/sparse/keyed.hpp"
 
 namespace lmcts::online {
 
 class Categories {
  public:
   struct Place {
-    std::uint64_t hash = 0;
+    std::uint64_t key = 0;
     Index feature = 0;
     double weight = 0;  // Of the rows that had it.
     Index rows = 0, last_row = -1;
@@ -21,11 +21,14 @@ class Categories {
 
   Index spare = kNoFeature;
 
-  bool empty() const { return places_.empty() && spare == kNoFeature; }
-  const std::vector<Place>& places() const { return places_; }
+  bool empty() const { return places_.size() == 0 && spare == kNoFeature; }
+  const std::vector<Place>& places() const { return places_.all(); }
 
   // The category's place, or −1.
-  Index find(std::uint64_t hash) const { return index_.find(hash); }
+  Index find(std::uint64_t hash) const {
+    const Place* place = places_.find(hash);
+    return place ? place - places().data() : -1;
+  }
   Index feature(Index place) const { return place < 0 ? spare : places_[place].feature; }
 
   bool is_contender(std::uint64_t hash) const { return contenders_.count(hash) > 0; }
@@ -44,8 +47,7 @@ class Categories {
  private:
   void contend(std::uint64_t hash, double weight);
 
-  std::vector<Place> places_;
-  HashIndex index_;
+  Keyed<Place> places_;
   FrequentItems contenders_;  // The weights of the categories without a place.
 };
 

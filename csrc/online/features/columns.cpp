@@ -56,13 +56,13 @@ std::vector<Columns::Newcomer> Columns::newcomers(const Cells& cells) const {
     const Index length = cell.is_category ? 0 : cell.numbers.size;
     const auto add_one = [&](bool for_vectors) {
       Column column{cell.hash, 0, for_vectors || length == 1 ? length : 0, for_vectors};
-      if (by_key_.find(column.key()) >= 0) return;
+      if (position(by_key_, column.key()) >= 0) return;
       column.rows = waiting_.count(column.key());
       column.number_rows = column.length > 0 ? column.rows : 0;
       found.push_back({column, cells[cell.name]});
     };
     add_one(false);
-    if (length > 1 || by_key_.find(cell.hash) >= 0) add_one(true);
+    if (length > 1 || position(by_key_, cell.hash) >= 0) add_one(true);
   }
   const auto order = [](const Newcomer& each) {
     return std::tuple(each.column.for_vectors, each.name, -each.column.length);
@@ -100,8 +100,8 @@ void Columns::admit(Cells& cells) {
   }
   for (Cell& cell : cells.items) {
     if (cell.column >= 0) continue;
-    if (!cell.is_category) cell.column = by_key_.find(mix(cell.hash + cell.numbers.size));
-    const Index named = by_key_.find(cell.hash);
+    if (!cell.is_category) cell.column = position(by_key_, mix(cell.hash + cell.numbers.size));
+    const Index named = position(by_key_, cell.hash);
     const bool fits =
         cell.is_category || (cell.numbers.size == 1 && named >= 0 && columns_[named].length <= 1);
     if (fits) cell.column = named;
@@ -110,7 +110,7 @@ void Columns::admit(Cells& cells) {
 
 Index Columns::add(std::string_view name, Column column) {
   // A vector's column is spelled as the first one of its name is.
-  const Index named = by_key_.find(column.hash);
+  const Index named = position(by_key_, column.hash);
   names_.push_back(named >= 0 && names_[named] ? *names_[named] : std::string(name));
   column.loose_hash = loose_hash(name);
   column.coding = coding_of(name);
@@ -122,9 +122,14 @@ Index Columns::add(std::string_view name, Column column) {
 // False if another column has its key.
 bool Columns::index(Index at) {
   const Column& column = columns_[at];
+  const auto enter = [at](Keyed<Position>& table, std::uint64_t key) {
+    const auto [entry, is_new] = table.insert(key);
+    if (is_new) table[entry].column = at;
+    return is_new;
+  };
   total_cost_ += cost(column);
-  if (!column.for_vectors) by_loose_hash_.add(column.loose_hash, at);
-  return by_key_.add(column.key(), at);
+  if (!column.for_vectors) enter(by_loose_hash_, column.loose_hash);
+  return enter(by_key_, column.key());
 }
 
 void Columns::tally(const Cells& cells) {
@@ -142,7 +147,7 @@ void Columns::tally(const Cells& cells) {
   };
   for (const Cell& cell : cells.items) {
     const bool in_named = cell.column >= 0 && !columns_[cell.column].for_vectors;
-    const Index at = in_named ? cell.column : by_key_.find(cell.hash);
+    const Index at = in_named ? cell.column : position(by_key_, cell.hash);
     if (at < 0) continue;
     Column& named = columns_[at];
     const bool first = count_row(at, cell);

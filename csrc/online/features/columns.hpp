@@ -6,8 +6,8 @@
 #pragma once
 
 #include "online/features/frequent.hpp"
-#include "online/features/hash_index.hpp"
 #include "online/features/names.hpp"
+#include "online/sparse/keyed.hpp"
 
 namespace lmcts::online {
 
@@ -76,7 +76,7 @@ class Columns {
   bool earns(double rows, Index size) const { return admits_all || size <= 8 + 32 * (rows - 1); }
 
   // For a column that an encoder makes itself, and that is in no cell. `find` gives −1 for none.
-  Index find(std::string_view name) const { return by_key_.find(hash_text(name)); }
+  Index find(std::string_view name) const { return position(by_key_, hash_text(name)); }
   Index add(std::string_view name, Column column);
 
   // Each kind of warning is given once. It waits here until it is taken.
@@ -95,6 +95,15 @@ class Columns {
   void archive(Archive& archive);
 
  private:
+  struct Position {
+    std::uint64_t key = 0;
+    Index column = 0;
+  };
+  static Index position(const Keyed<Position>& table, std::uint64_t key) {
+    const Position* found = table.find(key);
+    return found ? found->column : -1;
+  }
+
   // interpret.cpp
   void locate(Cells& cells, Index first) const;
   void categorise(Cells& cells, Index i, bool learning) const;
@@ -119,7 +128,7 @@ class Columns {
   FrequentItems waiting_;  // The rows of the columns that are not admitted yet, by key.
   Index rows_ = 0;
 
-  HashIndex by_key_, by_loose_hash_;
+  Keyed<Position> by_key_, by_loose_hash_;
   Index total_cost_ = 0;
 
   mutable std::vector<Fault> warnings_;

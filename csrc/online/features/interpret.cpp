@@ -96,13 +96,14 @@ void Columns::locate(Cells& cells, Index first) const {
   bool all_known = true;
   for (Cell& cell : fresh) {
     cell.hash = hash_text(cells[cell.name]);
-    cell.column = by_key_.find(cell.hash);
+    cell.column = position(by_key_, cell.hash);
     if (cell.column >= 0) cells.met_in[cell.column] = pass;
     all_known &= cell.column >= 0;
   }
   if (all_known) return;
   for (Cell& cell : fresh) {
-    const Index alike = cell.column < 0 ? by_loose_hash_.find(loose_hash(cells[cell.name])) : -1;
+    const Index alike =
+        cell.column < 0 ? position(by_loose_hash_, loose_hash(cells[cell.name])) : -1;
     if (alike < 0 || cells.met_in[alike] == pass) continue;
     cell.column = alike;
     cell.hash = columns_[alike].hash;
@@ -199,7 +200,7 @@ void Columns::shape(Cells& cells, Index i, bool learning) const {
   const Column* named = cell.column >= 0 ? &columns_[cell.column] : nullptr;
   const auto column_for = [&](Index count) {
     if (!named || named->length == count || (named->length == 0 && count == 1)) return cell.column;
-    return by_key_.find(mix(cell.hash + count));
+    return position(by_key_, mix(cell.hash + count));
   };
   const Index own = column_for(length);
   // Among bags, an embedding is still a vector, and a short list of the usual length is both.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include "online/archive.hpp"
 #include "online/features/cells.hpp"

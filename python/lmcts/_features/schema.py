@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from lmcts._core import checks
-from lmcts._core.types import Floats, Indices, State
+from lmcts._core.types import State
 from lmcts._features.contexts import Contexts
 from lmcts._features.faults import worded
 from lmcts._features.values import simplify
@@ -21,34 +21,11 @@ Merge: TypeAlias = tuple[int, int, float]
 the value. A schema that is not robust only ever moves one indicator into another."""
 
 
-class Learner(Protocol):
-    """What `Schema.teach` needs of a learner."""
-
-    @property
-    def observations(self) -> int: ...
-
-    def learn(
-        self,
-        rows: Floats,
-        slots: int | Indices,
-        rewards: float | Floats,
-        weights: Floats | None,
-        merges: Sequence[Merge],
-    ) -> None: ...
-
-
 _features.word_faults_by(worded)
 
 
-class Schema:
-    """Numbers are rounded unless it is `exact`, and a `robust` one also winsorises their outliers.
-
-    Attributes:
-        encode: Gives the contexts' (rows, dim) features. Columns and categories that have not been
-            learned from add nothing.
-        teach: `teach(learner, room, contexts, slots, rewards, weights)`. The schema, growing to
-            `room` features at most, and the learner both take all of the rows, or neither any.
-    """
+class Schema(_features.Schema):
+    """Numbers are rounded unless it is `exact`, and a `robust` one also winsorises outliers."""
 
     def __init__(
         self,
@@ -61,41 +38,16 @@ class Schema:
     ) -> None:
         names = column_names(categorical, text)
         most = min(checks.integer("max_categories", max_categories), checks.MAX_DIM)
-        self._native = _features.Schema(*names, most, exact, robust, simplify)
-        # Bound directly, since a call through Python would be a tenth of a round.
-        self.encode: Callable[[Contexts], Floats] = self._native.encode
-        self.teach: Callable[[Learner, int, Contexts, Any, Any, Floats | None], None]
-        self.teach = self._native.teach
+        super().__init__(*names, most, exact, robust, simplify)
 
     @classmethod
     def from_state(cls, state: State) -> Schema:
         schema = cls((), 1)
-        schema._native.restore(state)
+        schema.restore(state)
         return schema
 
     def state(self) -> State:
-        return self._native.save()
-
-    @property
-    def dim(self) -> int:
-        return self._native.dim
-
-    @property
-    def observations(self) -> int:
-        return self._native.observations
-
-    @property
-    def array_width(self) -> int | None:
-        """Of the contexts learned from, if they were plain arrays."""
-        return None if self._native.array_width < 0 else self._native.array_width
-
-    def columns(self) -> dict[Name, list[str] | None]:
-        """Each column's categories, or None if it holds numbers."""
-        return self._native.columns()
-
-    def features(self) -> list[tuple[Name, bool]]:
-        """Each feature's column, and whether the feature tells a category."""
-        return self._native.features()
+        return self.save()
 
     def extend(self, contexts: Contexts) -> None:
         """Take on these rows' columns and categories, with no learner."""

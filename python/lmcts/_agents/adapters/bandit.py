@@ -36,7 +36,8 @@ class BanditAdapter(Adapter[Bandit[Any]]):
 
     @property
     def array_width(self) -> int | None:
-        return self.agent._schema.array_width
+        width = self.agent._schema.array_width
+        return None if width < 0 else width
 
     def context_columns(self) -> Columns | None:
         return self.agent._schema.columns() if self.array_width is None else None
