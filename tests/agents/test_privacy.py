@@ -79,6 +79,15 @@ def test_the_search_finds_the_numbers_that_a_given_ridge_takes_as_they_are(tmp_p
     assert len(readable(secrets, saved_contents(agent.agent, tmp_path / "a")[0])) > 10
 
 
+@pytest.mark.parametrize("rows", [10, 400])
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize("kind", ["Bandit"])
+def test_no_reward_can_be_read_back(kind, batch, rows, tmp_path):
+    secrets, contexts = salaries(rows), [{"x": row % 17} for row in range(rows)]
+    agent = Either(kind).teach(contexts, secrets, batch).agent
+    assert not len(readable(secrets, saved_contents(agent, tmp_path / "a")[0]))
+
+
 def test_an_items_numbers_are_rounded_too(tmp_path):
     ranker, secrets = Either("Ranker").agent, salaries(200)
     ranker.update(None, [{"salary": secret} for secret in secrets], np.arange(200) % 2)

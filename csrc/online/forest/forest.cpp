@@ -63,9 +63,16 @@ void Forest::add(const double* row, Sample::Entry entry, BaseModel& base, Stream
   if (sample_.width() == 1) return;
   // A saved sample must not hold one person's exact reward, so it keeps about eight bits.
   const Units units = base.units();
-  const double distance = std::max(std::fabs(entry.reward - units.centre), units.size);
-  const double step = std::ldexp(1.0, std::max(std::ilogb(distance) - 7, -1000));
+  const auto step_at = [&](double reward) {
+    const double distance = std::max(std::fabs(reward - units.centre), units.size);
+    return std::ldexp(1.0, std::max(std::ilogb(distance) - 7, -1000));
+  };
+  const double step = step_at(entry.reward);
   entry.reward -= std::remainder(entry.reward, step);
+  if (sample_.size() == 1) {  // The first reward came before any spread was known.
+    double& first = sample_[0].reward;
+    lowest_reward_ = first -= std::remainder(first, step_at(first));
+  }
   lowest_reward_ = std::min(lowest_reward_, entry.reward);
   const auto [place, copy] = sample_.offer(row, entry, stream, 2 * step);
   if (place < 0) return;
