@@ -71,11 +71,22 @@ struct Request {
 // What each pair of groups adds to a row's linear predictor.
 using Effects = std::map<Pair, double>;
 
+// (4, 1): the rows, their weight after any discount, and the rewards' mean and squares about it.
+Array<double> tallies_of(const Regression& regression, double rows) {
+  const sparse::Posterior& posterior = regression.posterior();
+  const double weight = posterior.effective_rows();
+  const double sums[] = {rows, weight, regression.origin() + posterior.rewards().mean,
+                         weight * posterior.reward_variance()};
+  return Array<double>({4, 1}, sums);
+}
+
 class Ranker {
  public:
-  Ranker(const std::string& family, double temperature, double discount, bool forgets_on_change,
-         const py::list& categorical, const py::list& text, std::uint64_t seed, py::object simplify)
-      : state_{Model({family_named(family), temperature, discount, forgets_on_change},
+  Ranker(const std::string& family, std::optional<double> temperature, double discount,
+         bool forgets_on_change, const py::list& categorical, const py::list& text,
+         std::uint64_t seed, py::object simplify)
+      : state_{Model({family == "auto" ? std::nullopt : std::optional(family_named(family)),
+                      temperature, discount, forgets_on_change},
                      declared(categorical, text)),
                Stream(seed)},
         simplify_(std::move(simplify)) {}
@@ -138,34 +149,49 @@ class Ranker {
     return sampled(*read(contexts, items), draws, state_.stream);
   }
 
-  // For one context: the items' linear predictors and their standard deviations, (draws, items)
-  // draws of their mean rewards, their effects, and the forest's shifts and the spreads of those.
+  // For one context: the (5, items) fields of intervals.Beliefs, (draws, items) draws of the mean
+  // rewards, and each item's effects in the main part and in any size part.
   py::tuple explain(py::handle context, py::handle items, Index draws) {
-    std::vector<Effects> effects;
-    const Lent request =
-        read(context, items, [&](const Source& row) { effects.push_back(effects_in(row)); });
+    std::vector<Effects> effects, size_effects;
+    const Lent request = read(context, items, [&](const Source& row) {
+      effects.push_back(effects_in(model().main, row));
+      size_effects.push_back(model().size ? effects_in(*model().size, row) : Effects());
+    });
     Stream own;  // So that explaining changes no later choice.
     const Array<double> drawn = sampled(*request, draws, own);
     const Scores& scores = request->scores;
-    const auto listed = [&](const auto& column) {
-      Array<double> all(scores.size());
-      for (Index k = 0; k < scores.size(); ++k) all.mutable_at(k) = column.empty() ? 0 : column[k];
-      return all;
-    };
-    std::vector<double> spreads;
-    for (Index k = 0; k < scores.size(); ++k) spreads.push_back(std::sqrt(scores.variance(k)));
-    return py::make_tuple(listed(scores.mean), listed(spreads), drawn[py::int_(0)], effects,
-                          listed(scores.shift), listed(scores.shift_sd));
+    Array<double> beliefs({Index{5}, scores.size()});
+    for (Index k = 0; k < scores.size(); ++k) {
+      beliefs.mutable_at(0, k) = scores.origin + scores.mean[k];
+      beliefs.mutable_at(1, k) = std::sqrt(scores.variance(k));
+      beliefs.mutable_at(2, k) = scores.shift.empty() ? 0 : scores.shift[k];
+      beliefs.mutable_at(3, k) = scores.shift_sd.empty() ? 0 : scores.shift_sd[k];
+      beliefs.mutable_at(4, k) = scores.factor.empty() ? 1 : scores.factor[k];
+    }
+    return py::make_tuple(beliefs, drawn[py::int_(0)], effects, size_effects);
   }
 
-  // Of the latest stored rows.
-  std::vector<Effects> recent_effects(Index most) const {
-    std::vector<Effects> effects;
-    const sparse::Store& store = model().posterior().store;
+  // The fields of intervals.Parts, or None unless the family is "auto".
+  py::object parts() const {
+    const std::optional<TwoParts>& parts = model().parts;
+    if (!parts) return py::none();
+    py::object sizes = py::none();
+    if (const auto& size = model().size)
+      sizes = tallies_of(*size, size->posterior().rows_learned());
+    return py::make_tuple(parts->has_chance(), parts->common_size(), sizes, parts->lowest(),
+                          parts->highest());
+  }
+
+  // Of the main part's latest stored rows, in it and in any size part.
+  std::pair<std::vector<Effects>, std::vector<Effects>> recent_effects(Index most) const {
+    std::vector<Effects> effects, size_effects;
+    const sparse::Store& store = model().main.posterior().store;
     for (Index age = std::min(most, store.size()); age > 0; --age) {
-      effects.push_back(effects_in(*store[store.end() - age].source));
+      const Source& row = *store[store.end() - age].source;
+      effects.push_back(effects_in(model().main, row));
+      size_effects.push_back(model().size ? effects_in(*model().size, row) : Effects());
     }
-    return effects;
+    return {effects, size_effects};
   }
 
   // One context or one item may serve for all rows.
@@ -173,11 +199,11 @@ class Ranker {
              py::handle weights, py::handle positions) {
     Model& model = state_.model;
     const Lent request = lend();
-    HashedSchema::Changes of_contexts = model.contexts.no_changes();
-    HashedSchema::Changes of_items = model.items.no_changes();
+    HashedSchema::Changes of_contexts = model.encoder.contexts.no_changes();
+    HashedSchema::Changes of_items = model.encoder.items.no_changes();
     try {
-      Reader context(contexts, simplify_, model.contexts, "context");
-      Reader item(items, simplify_, model.items, "item");
+      Reader context(contexts, simplify_, model.encoder.contexts, "context");
+      Reader item(items, simplify_, model.encoder.items, "item");
       const Values<double> earned(rewards), counted(weights);
       const Values<Index> placed(positions);
       std::vector<Observation> rows(count);
@@ -196,8 +222,8 @@ class Ranker {
       all_or_none(model, work,
                   [&](Model& learner, const Poll& poll) { learner.learn(std::move(rows), poll); });
     } catch (...) {
-      model.contexts.take_back(of_contexts);
-      model.items.take_back(of_items);
+      model.encoder.contexts.take_back(of_contexts);
+      model.encoder.items.take_back(of_items);
       throw;
     }
     warn();
@@ -206,7 +232,7 @@ class Ranker {
   // Each column's name, its groups, whether it holds numbers, and whether it is the combined one.
   py::list columns(bool of_items) const {
     py::list found;
-    const HashedSchema& schema = of_items ? model().items : model().contexts;
+    const HashedSchema& schema = of_items ? model().encoder.items : model().encoder.contexts;
     for (Index at = 0; at < schema.columns().size(); ++at) {
       const HashedSchema::Encoding& column = schema.encodings()[at];
       const bool combined = schema.columns().name(at) == HashedSchema::kCombined;
@@ -233,14 +259,14 @@ class Ranker {
   Lent lend() { return {spare_ ? spare_.release() : new Request, {&spare_}}; }
 
   void warn() const {
-    give_warnings(model().contexts.columns(), "context");
-    give_warnings(model().items.columns(), "item");
+    give_warnings(model().encoder.contexts.columns(), "context");
+    give_warnings(model().encoder.items.columns(), "item");
   }
 
-  Effects effects_in(const Source& row) const {
+  static Effects effects_in(const Regression& regression, const Source& row) {
     Effects effects;
     row.each_cross([&](const Cross& cross, const Term&) {
-      const Weight* weight = model().find(cross);
+      const Weight* weight = regression.find(cross);
       if (weight && cross.pair != kIntercept) effects[cross.pair] += cross.x * weight->theta;
     });
     return effects;
@@ -251,8 +277,8 @@ class Ranker {
             const std::function<void(const Source&)>& visit = {}) {
     Model& model = state_.model;
     Lent request = lend();
-    Reader context(contexts, simplify_, model.contexts, "context");
-    Reader item(items, simplify_, model.items, "item");
+    Reader context(contexts, simplify_, model.encoder.contexts, "context");
+    Reader item(items, simplify_, model.encoder.items, "item");
     request->offer.clear();
     request->item_sizes.clear();
     request->contexts.resize(context.rows());
@@ -261,7 +287,7 @@ class Ranker {
     std::vector<Side> kept;
     for (Index k = 0; k < item.rows(); ++k) {
       request->item_sizes.push_back(item.read(k, request->cells, side));
-      model.score_item(side);
+      model.encoder.score_item(side);
       request->offer.add(side);
       if (visit) kept.push_back(side);
     }
@@ -269,7 +295,7 @@ class Ranker {
       const auto sizes = context.read(i, request->cells, request->contexts[i]);
       for (const auto& of_item : request->item_sizes)
         request->crosses += checked_crosses(sizes, of_item);
-      model.score_context(request->contexts[i]);
+      model.encoder.score_context(request->contexts[i]);
     }
     warn();
     for (Side& each : kept) visit({request->contexts.at(0), std::move(each)});
@@ -312,18 +338,13 @@ class Ranker {
 
 void bind(py::module_& module) {
   py::class_<Ranker>(module, "Ranker", py::module_local())
-      .def(py::init<const std::string&, double, double, bool, const py::list&, const py::list&,
-                    std::uint64_t, py::object>())
+      .def(py::init<const std::string&, std::optional<double>, double, bool, const py::list&,
+                    const py::list&, std::uint64_t, py::object>())
       .def_property_readonly("observations",
                              [](Ranker& self) { return self.model().observations(); })
-      .def_property_readonly("origin", [](Ranker& self) { return self.model().origin(); })
-      .def("reward_moments",
-           [](Ranker& self) {
-             const sparse::Posterior& posterior = self.model().posterior();
-             return py::make_tuple(posterior.effective_rows(),
-                                   self.model().origin() + posterior.rewards().mean,
-                                   posterior.reward_variance());
-           })
+      .def("tallies",
+           [](Ranker& self) { return tallies_of(self.model().main, self.model().observations()); })
+      .def("parts", &Ranker::parts)
       .def("rank", &Ranker::rank)
       .def("decide", &Ranker::decide)
       .def("means", &Ranker::means)

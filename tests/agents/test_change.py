@@ -8,7 +8,7 @@ import pytest
 from lmcts import LMCTS, Bandit, Ranker
 from situations import Traffic, named_agent, play, regrets
 
-AGENTS = ["Bandit"]
+AGENTS = ["Bandit", "Ranker"]
 
 
 def clicks(rng, rates):
@@ -128,7 +128,8 @@ def test_slopes_that_change_sign_are_followed_though_the_mean_reward_stays():
     bandit.update(X, "a", rewards)
     ranker.update([dict(zip("xyz", row, strict=True)) for row in X], {"id": "a"}, rewards)
     found = [agent.predict(np.ones((1, 3)))[0], bandit.predict(np.ones(3))["a"]]
-    found += [ranker.predict(dict.fromkeys("xyz", 1.0), [{"id": "a"}])[0]]
+    means = ranker.predict([dict(zip("xyz", row, strict=True)) for row in X], [{"id": "a"}])
+    found += [np.linalg.lstsq(X, means, rcond=None)[0].sum()]  # Its bands make one point noisy.
     assert found == pytest.approx([-1.5] * 3, abs=0.3)
 
 

@@ -42,6 +42,12 @@ def prior_variances(ranker):
     return {name: found[pair] for name, pair in PAIRS.items()}
 
 
+def key_of(item):
+    ranker = Ranker()
+    ranker.update(None, item, 1)
+    return ranker._state()["model"]["item_categories.key"][-1]
+
+
 def design(countries, kinds):
     cells = np.eye(COUNTRIES * KINDS)[countries * KINDS + kinds]
     return np.column_stack(
@@ -56,6 +62,12 @@ def exact(ranker, countries, kinds, rewards):
     )
     family, X = ranker.family, design(countries, kinds)
     gaussian = family == "gaussian"
+    # Each kind's crosses have a variance of their own too.
+    saved = ranker._state()["model"]
+    first_seen = saved["item_categories.key"].tolist()
+    own = [saved["item_categories.variance"][first_seen.index(key_of(item))] for item in ITEMS]
+    variances[KINDS + COUNTRIES :] += np.tile(own, COUNTRIES)
+    variances[KINDS : KINDS + COUNTRIES] += saved["item_categories.variance"][0]  # The constant's.
     prior, theta = np.diag([*1 / variances, 1e-6 if gaussian else 0.1]), np.zeros(X.shape[1])
     for _ in range(20):
         means = X @ theta if gaussian else MEAN[family](X @ theta)

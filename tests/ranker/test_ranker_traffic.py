@@ -76,7 +76,7 @@ def test_a_discount_follows_a_change(situation, discount):
 
 def test_an_automatic_discount_costs_little_when_nothing_changes():
     steady = partial(situations.dense_linear, rounds=3000)
-    assert regret(steady, 3, discount="auto") < 1.1 * regret(steady, 3)
+    assert regret(steady, 3, discount="auto") < 1.1 * regret(steady, 3, discount=1)
 
 
 @pytest.mark.parametrize("late", [{"delay": 500}, {"batch": 500}])

@@ -24,6 +24,11 @@ constexpr Pair pair_of(int context_group, int item_group) {
 }
 inline constexpr Pair kIntercept = 0, kPosition = kGroups * kGroups, kPairs = kPosition + 1;
 
+// A weight's `group` is its pair, below the number of any item's category whose variance it has.
+inline constexpr int kPairBits = 13;
+constexpr Pair pair_in(std::uint32_t group) { return group & ((1 << kPairBits) - 1); }
+constexpr std::uint32_t category_in(std::uint32_t group) { return group >> kPairBits; }
+
 struct Cross {
   std::uint64_t key;  // 53 bits.
   Pair pair;
@@ -44,10 +49,9 @@ inline Cross cross(const Term& context, const Term& item) {
 
 inline Cross position_cross(Index position) { return {mix(~position) >> 11, kPosition, 1}; }
 
-// One category, as against a number, a word or one of several tags.
-inline bool is_category(const Term& term) {
-  return term.role == Term::kNarrow && !term.scored && term.x == 1;
-}
+// As against a number or a word. A category is its column's only tag.
+inline bool is_tag(const Term& term) { return term.role == Term::kNarrow && !term.scored; }
+inline bool is_category(const Term& term) { return is_tag(term) && term.x == 1; }
 
 // A context's terms, as an item's meet them. Both are in order of role, and then of key.
 class Partners {

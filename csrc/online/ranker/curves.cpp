@@ -1,6 +1,6 @@
 #include "online/ranker/curves.hpp"
 
-#include "online/ranker/model.hpp"
+#include "online/ranker/regression.hpp"
 
 namespace lmcts::online::ranker {
 namespace {
@@ -31,16 +31,14 @@ bool suit_curves(const sparse::Store& store, Index count) {
   return !are_cells && std::ssize(plays) <= kMostActions && once <= 1 + kNewItemShare * count;
 }
 
-bool is_tag(const Term& term) { return term.role == Term::kNarrow && !term.scored; }
-
 }  // namespace
 
 // A row of the sample has its number in the store as its tag. Once it has left the store, its
 // context is rebuilt from its features.
 class Curves::Base final : public forest::BaseModel {
  public:
-  Base(const Curves& curves, const Model& model)
-      : curves_(curves), model_(model), posterior_(model.posterior()) {}
+  Base(const Curves& curves, const Regression& model, const Encoder& encoder)
+      : curves_(curves), model_(model), encoder_(encoder), posterior_(model.posterior()) {}
 
   forest::Units units() const override {
     const double variance = posterior_.reward_variance();
@@ -66,9 +64,10 @@ class Curves::Base final : public forest::BaseModel {
     }
     source_.item =
         curves_.actions_[std::min<Index>(entry.action, curves_.actions_.size() - 1)].item;
-    source_.position = model_.usual_position();
-    model_.score_context(source_.context);
-    model_.score_item(source_.item);
+    const sparse::Store& store = posterior_.store;
+    if (store.size() > 0) source_.position = store[store.end() - 1].source->position;
+    encoder_.score_context(source_.context);
+    encoder_.score_item(source_.item);
     double predictor = 0;
     source_.each_cross([&](const Cross& cross, const Term&) {
       if (const Weight* weight = model_.find(cross)) predictor += cross.x * weight->theta;
@@ -92,7 +91,8 @@ class Curves::Base final : public forest::BaseModel {
   }
 
   const Curves& curves_;
-  const Model& model_;
+  const Regression& model_;
+  const Encoder& encoder_;
   const sparse::Posterior& posterior_;
   Source source_;
 };
@@ -108,11 +108,11 @@ std::uint64_t Curves::identity_of(const Side& item) {
 }
 
 // A vector comes whole or not at all.
-void Curves::add_features(const Model& model, const Side& context) {
+void Curves::add_features(const Regression& model, const Encoder& encoder, const Side& context) {
   const Index dim = features_.size();
   for (std::size_t at = 0, width; at < context.numbers.size(); at += width) {
     const Index column = context.numbers[at].column;
-    width = model.contexts.encodings()[column].scores.size();
+    width = encoder.contexts.encodings()[column].scores.size();
     if (features_.size() + width > kMostFeatures || features_.find(column << kPlaceBits)) continue;
     for (std::size_t k = 0; k < width; ++k) {
       features_[features_.insert(column << kPlaceBits | k).first].origin =
@@ -146,7 +146,7 @@ void Curves::encode(const Side& context) {
 }
 
 // Without a forest, it looks again each time that the rows have doubled.
-void Curves::add(const Model& model) {
+void Curves::add(const Regression& model, const Encoder& encoder) {
   const sparse::Store& store = model.posterior().store;
   const Index learned = model.posterior().rows_learned();
   Index count = 1;
@@ -168,22 +168,24 @@ void Curves::add(const Model& model) {
       actions_[action].item = source.item;
       forest_->add_actions(1);
     }
-    add_features(model, source.context);
+    add_features(model, encoder, source.context);
     encode(source.context);
-    Base base(*this, model);
+    Base base(*this, model, encoder);
     const float weight = forest::moderate(store[number].weight);
     forest_->add(row_.data(), {store[number].reward, weight, std::int32_t(action), double(number)},
                  base, stream_);
   }
 }
 
-void Curves::fit(const Model& model, Index new_rows, const Poll& poll) {
-  Base base(*this, model);
+void Curves::fit(const Regression& model, const Encoder& encoder, Index new_rows,
+                 const Poll& poll) {
+  Base base(*this, model, encoder);
   if (forest_) forest_->fit(new_rows, base, stream_, poll);
 }
 
-void Curves::correct(const Model& model, const Side& context, std::span<const std::uint64_t> items,
-                     forest::Forest::Purpose purpose, Scores& scores) {
+void Curves::correct(const Regression& model, const Encoder& encoder, const Side& context,
+                     std::span<const std::uint64_t> items, forest::Forest::Purpose purpose,
+                     Scores& scores) {
   if (!forest_ || !forest_->active()) return;
   offered_.clear();
   for (const std::uint64_t item : items) {
@@ -191,10 +193,10 @@ void Curves::correct(const Model& model, const Side& context, std::span<const st
     offered_.push_back(action ? actions_.index_of(*action) : actions_.size());
   }
   encode(context);
-  forest_->correct(row_.data(), offered_, Base(*this, model), purpose, scores);
+  forest_->correct(row_.data(), offered_, Base(*this, model, encoder), purpose, scores);
 }
 
-void Curves::archive(Archive& archive, const Model& model) {
+void Curves::archive(Archive& archive, const Regression& model, const Encoder& encoder) {
   if (!archive.optional("items.resume_at")) return;
   archive.count("items.resume_at", resume_at_);
   archive.length("items.count", actions_.all(), "items.key");
@@ -202,7 +204,7 @@ void Curves::archive(Archive& archive, const Model& model) {
   if (actions_.size() == 0) return;
   std::vector<Side*> items;
   for (Action& action : actions_.all()) items.push_back(&action.item);
-  model.items.archive_sides(archive, items);
+  encoder.items.archive_sides(archive, items);
   archive.length("features.count", features_.all(), "features.key");
   archive.each("features.key", features_.all(), &Feature::key);
   archive.each("features.origin", features_.all(), &Feature::origin);
@@ -214,7 +216,7 @@ void Curves::archive(Archive& archive, const Model& model) {
     for (const Feature& feature : features_.all()) {
       if (feature.group == 0) numbers.numbers.push_back({Index(feature.key >> kPlaceBits), 0});
     }
-    Archive::require(model.contexts.can_score(numbers), "features.key");
+    Archive::require(encoder.contexts.can_score(numbers), "features.key");
     forest_.emplace(model.settings().discount, features_.size(), actions_.size() + 1);
   }
   forest_->archive(archive);

@@ -9,7 +9,8 @@
 
 namespace lmcts::online::ranker {
 
-class Model;
+class Encoder;
+class Regression;
 
 class Curves {
  public:
@@ -17,14 +18,18 @@ class Curves {
   static std::uint64_t identity_of(const Side& item);
 
   // Takes the model's newest row. `fit` follows the last of a batch.
-  void add(const Model& model);
-  void fit(const Model& model, Index new_rows, const Poll& poll);
+  void add(const Regression& model, const Encoder& encoder);
+  void fit(const Regression& model, const Encoder& encoder, Index new_rows, const Poll& poll);
 
   // For scores of the items with these identities, measured from the model's origin.
-  void correct(const Model& model, const Side& context, std::span<const std::uint64_t> items,
-               forest::Forest::Purpose purpose, Scores& scores);
+  void correct(const Regression& model, const Encoder& encoder, const Side& context,
+               std::span<const std::uint64_t> items, forest::Forest::Purpose purpose,
+               Scores& scores);
 
-  void archive(Archive& archive, const Model& model);
+  // From 0, while the regression is as good alone, to 1.
+  double trust() const { return forest_ ? forest_->trust() : 0; }
+
+  void archive(Archive& archive, const Regression& model, const Encoder& encoder);
 
  private:
   class Base;
@@ -41,7 +46,7 @@ class Curves {
     Side item = {};  // As it first came.
   };
 
-  void add_features(const Model& model, const Side& context);
+  void add_features(const Regression& model, const Encoder& encoder, const Side& context);
   void encode(const Side& context);
 
   std::optional<forest::Forest> forest_;

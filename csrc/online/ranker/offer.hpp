@@ -20,9 +20,7 @@ class Offer {
   Index size() const { return std::ssize(identities_); }
   Index terms() const { return std::ssize(terms_); }
 
-  // For kEstimate the spread is the posterior's. For kExplore it leaves out what all items have in
-  // common, and what is unknown about a context's term counts only as far as that term has come
-  // before: a visitor who may not return is no reason to explore.
+  // For kEstimate the spread is the posterior's. For kExplore it is that which pays in a choice.
   void score(Model& model, const Side& context, Index position, Purpose purpose, Scores& scores,
              const Poll& poll);
 
@@ -32,28 +30,38 @@ class Offer {
     std::uint64_t key = 0;
     Term term = kConstant;
     Index users = 0;
+    Categories::Number category = 0;
     double mean = 0, variance = 0;
     double word_variance = 0;  // When exploring, that of the context's words is kept apart.
-    double plays = kInfinity;  // Of a category.
+    double plays = kInfinity;  // Of a category,
+    bool steady = false;       // and whether its rewards have hardly varied.
     Index noise = 0;           // Its place among the shared ones.
   };
 
-  void meet(const Model& model, const Side& context, bool exploring);
-  void include(const Model& model, const Cross& cross, Effect& effect) const;
+  // How a term of the context is explored.
+  struct Partner {
+    double familiarity = 1;
+    double wide_variance = 0, wide_share = 0;
+  };
+
+  void score_part(const Regression& part, const Side& context, Index position, Scores& scores,
+                  const Poll& poll);
+  void meet(const Regression& part, const Side& context);
+  void include(const Regression& part, const Cross& cross, Effect& effect) const;
+  void describe_category(const Regression& part, Effect& effect) const;
 
   std::vector<Term> terms_;               // All the items', end to end,
   std::vector<std::uint32_t> effect_of_;  // and for each the index of its effect.
   std::vector<std::size_t> ends_;
   std::vector<std::uint64_t> identities_;
   Keyed<Effect> effects_, similarities_;
-  std::vector<double> plays_;
 
-  std::vector<Term> context_;
-  std::vector<double> familiarity_;  // Of each of those, from 0 to 1.
+  // Of the latest context.
   bool exploring_ = false;
-  // Under a discount, the prior's width is drawn in units of the rewards' spread, not the noise's.
-  // So what was forgotten is tried again, however well the items that are played are predicted.
-  double prior_share_ = 1;
+  std::vector<Term> context_;
+  std::vector<Partner> partners_;            // The constant's, and then one for each of those.
+  std::vector<const Effect*> least_played_;  // Of each item's effects.
+  Scores size_scores_;
 };
 
 }  // namespace lmcts::online::ranker

@@ -3,7 +3,8 @@
 namespace lmcts::online::ranker {
 namespace {
 
-// Before any evidence, a pool's pairs share this variance between them.
+// Before any evidence, a pool's pairs share this variance between them. The context's is
+// in units of a large effect.
 constexpr double kPoolVariance[] = {0.5, 1, 2};
 
 // In log variance: how far a pair may lie from its pool's level, and that from where it started.
@@ -49,12 +50,14 @@ void Prior::set_precisions() {
   precisions_[kPosition] = kPositionPrecision;
 }
 
-double Prior::fit(std::span<const sparse::Weight> weights, double noise_variance) {
+double Prior::fit(std::span<const sparse::Weight> weights, double noise_variance, double unit) {
   std::vector<PairEvidence> evidence(kPairs);
   for (const sparse::Weight& weight : weights) {
-    const double prior = weight.ridge, theta = weight.theta;
-    const double determined = weight.precision * weight.variance();
-    PairEvidence& of_pair = evidence[weight.group];
+    const double prior = precisions_[pair_in(weight.group)],
+                 variance = 1 / (prior + weight.precision);
+    const double theta = weight.theta / weight.variance() * variance;
+    const double determined = weight.precision * variance;
+    PairEvidence& of_pair = evidence[pair_in(weight.group)];
     of_pair.present = true;
     if (noise_variance == 0) continue;
     of_pair.gradient += (prior * theta * theta / noise_variance - determined) / 2;
@@ -75,7 +78,8 @@ double Prior::fit(std::span<const sparse::Weight> weights, double noise_variance
   const double tie = 1 / (kPairSpread * kPairSpread), level_tie = 1 / (kLevelSpread * kLevelSpread);
   std::array<double, kPools> start, pulls, precisions;
   for (int pool = 0; pool < kPools; ++pool) {
-    start[pool] = std::log(kPoolVariance[pool] / std::max(1.0, members[pool]));
+    start[pool] = std::log((pool == kContext ? unit : 1) * kPoolVariance[pool] /
+                           std::max(1.0, members[pool]));
     pulls[pool] = level_tie * start[pool];
     precisions[pool] = level_tie;
   }
@@ -94,7 +98,7 @@ double Prior::fit(std::span<const sparse::Weight> weights, double noise_variance
   }
   const auto bounded = [&](Pool pool, double log_variance) {
     const double lowest = pool == kItem ? start[pool] + std::log(kItemFloor) : kLowestLogVariance;
-    return std::clamp(log_variance, lowest, kHighestLogVariance);
+    return std::clamp(log_variance, std::min(lowest, kHighestLogVariance), kHighestLogVariance);
   };
   for (const Pool pool : {kContext, kItem, kCross}) {
     levels_[pool] = bounded(pool, pulls[pool] / precisions[pool]);

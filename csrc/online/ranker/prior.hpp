@@ -16,7 +16,7 @@ class Prior {
   double precision(Pair pair) const { return precisions_[pair]; }
 
   // One step up the marginal likelihood. Returns the largest change in a log variance.
-  double fit(std::span<const sparse::Weight> weights, double noise_variance);
+  double fit(std::span<const sparse::Weight> weights, double noise_variance, double unit);
 
   void archive(Archive& archive);
 

@@ -146,12 +146,7 @@ void Posterior::discount(double factor) {
 
 Posterior Posterior::without_rows() const {
   Posterior copy(family_, limits_);
-  copy.store.weights = store.weights;
-  for (Weight& weight : copy.store.weights.all()) {
-    weight.rows = 0;
-    weight.folded = weight.precision;
-    weight.linear = weight.theta / weight.variance();
-  }
+  copy.store = store.without_rows();
   copy.rows_learned_ = rows_learned_;
   copy.rows_ = rows_;
   copy.rewards_ = rewards_;

@@ -56,13 +56,13 @@ class Posterior {
   Index rows_learned() const { return rows_learned_; }
   double effective_rows() const { return rows_; }  // After any discount.
   double typical_weight() const { return rows_ > 0 ? rewards_.weight / rows_ : 1; }
-  // The solver's own random numbers, so that draws and updates do not affect each other.
-  double uniform();
 
   // `archive_entries` saves or restores the weights' priors, and each row's indices and values.
   void archive(Archive& archive, const std::function<void()>& archive_entries);
 
  private:
+  // The solver's own random numbers, so that draws and updates do not affect each other.
+  double uniform();
   void retire_oldest();
   bool thin_oldest();
   void fold_oldest();

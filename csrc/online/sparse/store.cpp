@@ -4,6 +4,18 @@
 
 namespace lmcts::online::sparse {
 
+Store Store::without_rows() const {
+  Store copy;
+  copy.begin_ = copy.end_ = end_;
+  copy.weights = weights;
+  for (Weight& weight : copy.weights.all()) {
+    weight.rows = 0;
+    weight.folded = weight.precision;
+    weight.linear = weight.theta / weight.variance();
+  }
+  return copy;
+}
+
 Row& Store::push(Row row) {
   if (size() == std::ssize(ring_)) {
     std::vector<Row> larger(std::max<Index>(16, 2 * size()));

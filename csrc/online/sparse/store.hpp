@@ -77,6 +77,9 @@ class Store {
   Row& operator[](Number number) { return ring_[number & mask_]; }
   const Row& operator[](Number number) const { return ring_[number & mask_]; }
 
+  // With the weights of this one, and rows that will be numbered on from its last.
+  Store without_rows() const;
+
   Row& push(Row row);
   Row pop() { return std::exchange((*this)[begin_++], {}); }
 

@@ -12,7 +12,7 @@ from lmcts._agents.dense_learner import checked_options, native_seed
 from lmcts._agents.explanation import Explanation
 from lmcts._core import checks
 from lmcts._core.display import described
-from lmcts._core.families import GLM_FAMILIES
+from lmcts._core.families import FAMILIES
 from lmcts._core.protocols import Decision
 from lmcts._core.rewards import Rewards
 from lmcts._core.types import Floats, Seed, State
@@ -33,15 +33,17 @@ class Ranker(Stored):
     crosses matter. An item that it has never seen is scored from its features.
 
     Args:
-        family: "gaussian", "bernoulli" or "poisson".
+        family: "auto" models whether a reward is zero apart from its size, which suits clicks, real
+            numbers and revenue alike. Or "gaussian", "bernoulli" or "poisson".
         text: Columns of free text, in contexts or items.
         categorical: Columns whose numbers are categories. Those named `id`, or ending in `_id`,
             `.id` or `Id`, are so already.
         reward_range: (low, high), to which rewards or costs are clipped. With None, only one that
             is far outside all the others is clipped, with a warning, until such ones recur.
         discount: Each new row multiplies the weight of the earlier ones by this. "auto" forgets
-            when the rewards have changed, and not otherwise.
-        temperature: The draws' variance, as a multiple of the posterior's. 0 is greedy.
+            when the rewards have changed, and 1 never forgets.
+        temperature: The draws' variance, as a multiple of the posterior's. 0 is greedy. "auto"
+            also gives each of a few items some first plays.
         seed: An integer or a NumPy Generator; None takes one from the system.
     """
 
@@ -49,13 +51,13 @@ class Ranker(Stored):
 
     def __init__(
         self,
-        family: str = "gaussian",
+        family: str = "auto",
         *,
         text: Iterable[str | int] = (),
         categorical: Iterable[str | int] = (),
         reward_range: tuple[float, float] | None = None,
-        discount: float | Literal["auto"] = 1.0,
-        temperature: float = 0.3,
+        discount: float | Literal["auto"] = "auto",
+        temperature: float | Literal["auto"] = "auto",
         seed: Seed = None,
     ) -> None:
         super().__init__(seed)
@@ -70,7 +72,8 @@ class Ranker(Stored):
     def _blank(self, categorical: list[Any], text: list[Any], seed: int) -> _features.Ranker:
         temperature, discount = self._options["temperature"], self._options["discount"]
         auto = discount == "auto"
-        settings = (self.family, temperature, 1.0 if auto else discount, auto)
+        fixed = None if temperature == "auto" else temperature
+        settings = (self.family, fixed, 1.0 if auto else discount, auto)
         return _features.Ranker(*settings, categorical, text, seed, simplify)
 
     @property
@@ -296,6 +299,8 @@ class Ranker(Stored):
 
 
 def _options(family: object, temperature: object, discount: object) -> State:
-    family = checks.one_of("family", family, GLM_FAMILIES)
+    family = checks.one_of("family", family, tuple(FAMILIES))
     checked = checked_options(family, temperature, None, None, True, discount)
-    return {name: checked[name] for name in ("family", "temperature", "discount")}
+    # Pickle tells equal strings apart, so a loaded "auto" is made the same one as a given.
+    options = {name: checked[name] for name in ("family", "temperature", "discount")}
+    return {name: "auto" if value == "auto" else value for name, value in options.items()}

@@ -21,50 +21,56 @@ _NO_ITEMS = "A Ranker keeps no list of items. Explain a context and items to com
 
 class RankerReport:
     def __init__(self, native: _features.Ranker, family: str, rewards: Rewards) -> None:
-        self._native, self._link = native, FAMILIES[family]
-        self._origin = native.origin
-        rows, self._mean, variance = native.reward_moments()
-        sums = np.array([[native.observations], [rows], [self._mean], [rows * variance]])
-        self._explainer = Explainer(family, rewards, intervals.Tallies(*sums))
+        tallies, parts = intervals.Tallies(*native.tallies()), native.parts()
+        self._parts = parts and intervals.Parts(*parts)
+        self._explainer = Explainer(family, rewards, tallies, self._parts)
+        if self._parts:
+            family = "bernoulli" if self._parts.has_chance else "gaussian"
+        self._native, self._link, self._mean = native, FAMILIES[family], tallies.mean
 
     def explain(self, context: Contexts, items: Contexts, labels: list[Any]) -> Explanation:
         draws = int(np.clip(_MOST_NUMBERS // len(labels), _FEWEST_DRAWS, _MOST_DRAWS))
-        predictors, spreads, drawn, parts, shifts, shift_sds = self._native.explain(
-            context, items, draws
-        )
-        centres = self._origin + predictors
-        means, (names, effects) = self._link.mean(centres), self._drivers(parts)
+        table, drawn, *by_pair = self._native.explain(context, items, draws)
+        beliefs, (names, (effects, of_size)) = intervals.Beliefs(*table), self._drivers(by_pair)
+        linear = self._link.mean(beliefs.predictor)
         # The link bends the sum, and each driver gets its share of what comes out.
-        totals, slopes = effects.sum(axis=1), self._link.variance(means).copy()
+        totals, slopes = effects.sum(axis=1), self._link.variance(linear).copy()
         if self._link is not FAMILIES["gaussian"]:
-            gains = means - self._link.mean(centres - totals)
+            gains = linear - self._link.mean(beliefs.predictor - totals)
             np.divide(gains, totals, slopes, where=np.abs(totals) > 1e-6)
+        at_baseline = linear - slopes * totals
+        effects = effects * (slopes * beliefs.factor)[:, None] + of_size * at_baseline[:, None]
         return self._explainer.explain(
             Subjects(range(len(labels)), labels, [None] * len(labels)),
-            np.clip(means + shifts, self._link.lowest, self._link.highest),
-            intervals.Beliefs(centres, spreads, shifts, shift_sds),
-            Drivers(names, effects * slopes[:, None]),
+            self._native.means(context, items, None)[0],
+            beliefs,
+            Drivers(names, effects),
             draws=drawn,
         )
 
     def summary(self) -> Explanation:
-        names, effects = self._drivers(self._native.recent_effects(_RECENT_ROWS) or [{}])
-        sizes = effects.std(axis=0) * self._link.variance(np.array(self._mean))
+        by_pair = self._native.recent_effects(_RECENT_ROWS)
+        names, (effects, of_size) = self._drivers([rows or [{}] for rows in by_pair])
+        effects = effects * self._link.variance(self._mean)
+        if self._parts and self._parts.has_chance:
+            sizes = self._parts.size_tallies
+            size = self._parts.common_size if sizes is None else intervals.Tallies(*sizes).mean
+            effects = effects * size + of_size * self._mean
         subjects = Subjects(["all items"], ["all items"], [self._native.observations])
         return self._explainer.summary(
             subjects,
             np.zeros(1, np.int64),
-            Drivers(names, sizes[None]),
+            Drivers(names, effects.std(axis=0)[None]),
             [_NO_ITEMS],
             compared=False,
         )
 
-    def _drivers(self, parts: list[dict[int, float]]) -> tuple[list[str], Floats]:
-        """The names of the pairs of groups in these rows, and the (rows, names) effects."""
+    def _drivers(self, parts: list[list[dict[int, float]]]) -> tuple[list[str], Floats]:
+        """The names of the pairs of groups in these rows, and the (parts, rows, names) effects."""
         of_context, of_item = self._group_names(of_items=False), self._group_names(of_items=True)
         places: dict[str, int] = {}
         place_of = {}
-        for pair in sorted({pair for row in parts for pair in row}):
+        for pair in sorted({pair for rows in parts for row in rows for pair in row}):
             first, second = divmod(pair, _features.GROUPS)
             if first == _features.GROUPS:
                 name = "position"
@@ -75,10 +81,10 @@ class RankerReport:
                 if name in of_context.values() and name in of_item.values():
                     name = f"context's {name}" if first else f"item's {name}"
             place_of[pair] = places.setdefault(name, len(places))
-        effects = np.zeros((len(parts), len(places)))
-        for row, of_row in zip(effects, parts, strict=True):
-            for pair, effect in of_row.items():
-                row[place_of[pair]] += effect
+        effects = np.zeros((len(parts), len(parts[0]), len(places)))
+        for part, row in np.ndindex(effects.shape[:2]):
+            for pair, effect in parts[part][row].items():
+                effects[part, row, place_of[pair]] += effect
         return list(places), effects
 
     def _group_names(self, *, of_items: bool) -> dict[int, str]:

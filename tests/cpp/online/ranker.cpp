@@ -33,18 +33,20 @@ void teach(Model& model, Index first, Index count) {
   for (Index t = first; t < first + count; ++t) {
     const Index kind = t % kKinds;
     const double reward = mix(~t) % 1000 < 1000 * rate_of(kind);
-    model.learn({{{side_of(model.contexts, t, 0), side_of(model.items, t, kind), t % 2}, reward}},
-                kNoPoll);
+    model.learn(
+        {{{side_of(model.encoder.contexts, t, 0), side_of(model.encoder.items, t, kind), t % 2},
+          reward}},
+        kNoPoll);
   }
 }
 
 Scores scores_of(Model& model, Offer& offer, Index t, Offer::Purpose purpose) {
-  Side context = side_of(model.contexts, t, 0);
-  model.score_context(context);
+  Side context = side_of(model.encoder.contexts, t, 0);
+  model.encoder.score_context(context);
   offer.clear();
   for (Index kind = 0; kind < kKinds; ++kind) {
-    Side item = side_of(model.items, t, kind);
-    model.score_item(item);
+    Side item = side_of(model.encoder.items, t, kind);
+    model.encoder.score_item(item);
     offer.add(item);
   }
   Scores scores;
@@ -62,10 +64,10 @@ void decide(Model& model) {
   check(chosen[0] + chosen[1] + chosen[2] == 3, "a full slate has each item once");
 }
 
-void folded_rows_are_remembered(Family family, double discount) {
+void folded_rows_are_remembered(std::optional<Family> family, double discount) {
   Model model({family, 1, discount, false, 64}, {});
   teach(model, 0, 3000);
-  check(model.posterior().store.size() <= 64, "the stored rows are capped");
+  check(model.main.posterior().store.size() <= 64, "the stored rows are capped");
   for (Index kind = 0; kind < kKinds; ++kind) {
     double total = 0;
     for (Index t = 0; t < 50; ++t) {
@@ -107,5 +109,6 @@ int main() {
   online::ranker::folded_rows_are_remembered(Family::kGaussian, 1);
   online::ranker::folded_rows_are_remembered(Family::kBernoulli, 0.9995);
   online::ranker::folded_rows_are_remembered(Family::kPoisson, 1);
+  online::ranker::folded_rows_are_remembered({}, 1);
   online::ranker::a_restored_model_carries_on();
 }

@@ -49,6 +49,8 @@ def ranker(state: State) -> State:
     chances = means.clip(1e-16, 1 - 1e-16)
     predictors = means if family == "gaussian" else np.log(chances / (1 - chances))
     fields.put("rows", first=0, reward=rewards, mean=means, predictor=predictors)
+    for name in ("errors", "squares", "variance", "tolerance"):
+        fields.take(f"change.{name}")
     fields.take("rows.sites")
     kinds = fields.take("terms.kind")
     fields.put("terms", np.float32, kind=kinds // 2 * 4 + kinds // 8 * 16 + kinds % 2)

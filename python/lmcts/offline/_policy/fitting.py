@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 2_000_000
 def new_agent(log: Log, max_categories: int, seed: Seed) -> Adapter[Any]:
     shared: dict[str, Any] = {"categorical": list(log.categories), "seed": seed}
     if log.has_items:
-        return adapt(Ranker(log.family.replace("auto", "gaussian"), text=log.text, **shared))
+        return adapt(Ranker(log.family, text=log.text, **shared))
     if crowded := [name for name, size in log.categories.items() if size > max_categories]:
         log.cautions.append(
             f"categories past the commonest {max_categories} share one feature in "
