@@ -28,7 +28,7 @@ constexpr double kSpreadOfChange = 15, kLogOddsAgainst = 2.5, kFewRows = 64;
 
 // The level has jumped: the same odds, and how many windows of rows must show what is usual. The
 // last two windows' worth are left out of that.
-constexpr double kLogOddsAgainstJump = 7.5, kWindowsOfHistory = 12, kRecentWindows = 2;
+constexpr double kLogOddsAgainstJump = 6, kWindowsOfHistory = 12, kRecentWindows = 2;
 
 // The shortest window's swing for independent errors. It is below 1 since v errs high.
 constexpr double kStillDispersion = 0.6;
