@@ -81,11 +81,24 @@ def test_the_search_finds_the_numbers_that_a_given_ridge_takes_as_they_are(tmp_p
 
 @pytest.mark.parametrize("rows", [10, 400])
 @pytest.mark.parametrize("batch", [False, True])
-@pytest.mark.parametrize("kind", ["Bandit"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_no_reward_can_be_read_back(kind, batch, rows, tmp_path):
     secrets, contexts = salaries(rows), [{"x": row % 17} for row in range(rows)]
     agent = Either(kind).teach(contexts, secrets, batch).agent
     assert not len(readable(secrets, saved_contents(agent, tmp_path / "a")[0]))
+
+
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_nor_can_a_shops_orders_or_its_visitors_salaries(kind, batch, tmp_path):
+    pay, orders, shop = salaries(400), salaries(100, 1), Either(kind, "auto")
+    contexts, rewards = [{"salary": each} for each in pay], np.zeros(400)
+    rewards[3::4] = orders
+    for rows in [slice(None)] if batch else range(400):
+        shop.agent.update(contexts[rows], shop.actions[0], rewards[rows])
+    arrays = saved_contents(shop.agent, tmp_path / "a")[0]
+    assert not len(readable(pay, arrays))
+    assert not len(readable(orders, arrays))
 
 
 def test_an_items_numbers_are_rounded_too(tmp_path):
