@@ -224,6 +224,10 @@ def test_a_long_file_is_not_judged_on_half_a_character(path, shift):
     assert tables.read(path).form[-1] == "utf-8"
 
 
+def test_plain_ascii_is_reported_as_utf8(path):
+    assert tables.read(padded_csv(path, [HEADER, *BODY])).form[-1] == "utf-8"
+
+
 ODD_LINES = [
     *("", ",,,", "# a comment", "# a padded comment,,,", ",".join(HEADER), "s1,2.5,a,1,,"),
     *(

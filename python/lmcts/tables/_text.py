@@ -18,6 +18,7 @@ from lmcts.tables._storage import Grid
 DSJSON = "DSJSON"
 
 _ENCODINGS = [
+    "ascii",
     "utf-8",
     "cp1252",
     *(f"utf-{n}{order}" for n in (16, 32) for order in ("", "-le", "-be")),
@@ -51,7 +52,7 @@ def _encoding(file: IO[bytes]) -> str:
     blocks = chain([start], iter(partial(file.read, _BLOCK), b""))
     excerpt = next(filterfalse(bytes.isascii, blocks), start) + file.read(4)
     found = chardet.detect(excerpt, include_encodings=_ENCODINGS, no_match_encoding=None)
-    return (found["encoding"] or "utf-8").lower()
+    return (found["encoding"] or "ascii").lower().replace("ascii", "utf-8")
 
 
 def _parsed(
