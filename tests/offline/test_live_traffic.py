@@ -87,6 +87,24 @@ def test_a_ramped_split_does_not_mislead_the_fit(shares, propensity):
     assert means["new"] > 1.2 * means["old"]
 
 
+def test_a_small_lift_is_learned_from_every_stage_of_a_ramp():
+    log = ramped_split(20_000, np.random.default_rng(7), (0.1, 0.9), lift=1.3)
+    means = fit(log, **COLUMNS).predict(None)
+    assert means == pytest.approx({"new": 1.3 * 0.12, "old": 0.12}, abs=0.015)
+
+
+def test_a_ramp_during_which_the_winner_changed_is_learned_in_order():
+    rng = np.random.default_rng(0)
+    late = np.arange(12_000) >= 8000
+    new = rng.random(12_000) < np.where(late, 0.8, 0.2)
+    rates = np.where(late, np.where(new, 0.25, 0.05), np.where(new, 0.1, 0.6))
+    log = pd.DataFrame(
+        {"action": np.where(new, "new", "old"), "reward": rng.random(12_000) < rates}
+    )
+    means = fit(log, action="action", reward="reward").predict(None)
+    assert means["new"] > means["old"]
+
+
 def test_rows_that_are_sorted_by_reward_are_not_taken_for_a_ramp():
     log = make_log(3000, 0, means=0 * MEANS + [0.1, 0.3, 0.7]).sort_values("reward")
     means = fit(log, **COLUMNS, exclude=["age", "plan"]).predict(None)

@@ -106,7 +106,10 @@ def fitted(
         loading.require_suited(model, log)
         first = loading.rows_learned(model, log, "which it would learn twice; expected later ones")
         model = _with_actions(model if seed is None else model.reseeded(seed), log)
-    fitting.fit(model, log, range(first, log.rows), progress=progress)
+    # In order, the agent would forget the rows from before the base rate moved.
+    lesson = log.shuffled(checks.generator(0)) if log.poolable and not first else log
+    fitting.fit(model, lesson, range(first, log.rows), progress=progress)
+    log.cautions = lesson.cautions
     model.note_warm_start(log.rows, log.digest(log.rows))  # So that these never judge it.
     return model, log, log.rows - first
 

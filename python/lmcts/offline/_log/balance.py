@@ -17,6 +17,7 @@ from lmcts.tables import Spool
 _ROWS_AN_ACTION = 100
 _MOST_PERIODS = 1024
 _FALSE_ALARMS = 1e-4
+_SWEEPS = 50
 _LEAST_OVERLAP = 0.05
 _SORTED = 0.5
 """Periods that explain more of the rewards' variance than this come from sorting."""
@@ -47,6 +48,7 @@ def balance(log: Log) -> None:
         weights = (overlap * shares / own).ravel()
         pairs = zip(log.outcomes, starts, strict=False)
         log.outcomes = Spool(replace(part, weights=weights[cells(part, at)]) for part, at in pairs)
+        log.poolable = not _effects_changed(counts, sums, squares)
         log.report.append(f"  {found}, so rows are learned with weights that even out the shares")
     elif log.fixed_offer:
         log.cautions.append(f"{found}, and they overlap too little to tell the two effects apart")
@@ -58,6 +60,17 @@ def _split_changed(counts: Floats) -> bool:
     expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / seen.sum()
     freedom = (len(seen) - 1) * (seen.shape[1] - 1)
     return bool(chdtrc(freedom, ((seen - expected) ** 2 / expected).sum()) < _FALSE_ALARMS)
+
+
+def _effects_changed(counts: Floats, sums: Floats, squares: Floats) -> bool:
+    """An analysis of variance, of what a level for each period and each action leaves over."""
+    left = sums / np.maximum(counts, 1)
+    within = (squares - sums * left).sum() / counts.sum()
+    for axis in (0, 1) * _SWEEPS:
+        totals = np.maximum(counts.sum(axis, keepdims=True), 1)
+        left -= (counts * left).sum(axis, keepdims=True) / totals
+    freedom = max(1, np.count_nonzero(counts) - sum(counts.shape) + 1)
+    return bool(not within or chdtrc(freedom, (counts * left**2).sum() / within) < _FALSE_ALARMS)
 
 
 def _rate_moved(counts: Floats, sums: Floats, squares: Floats) -> bool:

@@ -63,6 +63,7 @@ class Log:
         has_costs: Whether its rewards are negated costs.
         learns_costs: Whether an agent that is fitted on it should hold costs.
         design_effect: Above 1 where subjects keep their action: how many rows share one draw of it.
+        poolable: Whether its base rate moved, but not the actions' differences.
         categories: The categorical columns, and how many categories each has.
         text: The fields of free text.
         report: Lines that say how it was read.
@@ -83,6 +84,7 @@ class Log:
     has_costs: bool = False
     learns_costs: bool = False
     design_effect: float = 1.0
+    poolable: bool = False
     categories: dict[str, int] = field(default_factory=dict)
     text: Sequence[str] = ()
     report: list[str] = field(default_factory=list)
