@@ -15,7 +15,7 @@ from lmcts._features import Contexts
 from lmcts_native import _features
 
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_NUMBERS = 4000, 100, 400_000
-_RECENT_ROWS = 2000
+_RECENT_ROWS, _ROWS_OF_BASELINE = 2000, 256
 _NO_ITEMS = "A Ranker keeps no list of items. Explain a context and items to compare them."
 
 
@@ -31,7 +31,12 @@ class RankerReport:
     def explain(self, context: Contexts, items: Contexts, labels: list[Any]) -> Explanation:
         draws = int(np.clip(_MOST_NUMBERS // len(labels), _FEWEST_DRAWS, _MOST_DRAWS))
         table, drawn, *by_pair = self._native.explain(context, items, draws)
-        beliefs, (names, (effects, of_size)) = intervals.Beliefs(*table), self._drivers(by_pair)
+        # A level can sit in the intercept or in all of a column's weights alike. So each effect is
+        # measured from its mean over the latest rows.
+        recent = self._native.recent_effects(_ROWS_OF_BASELINE)
+        names, both = self._drivers([a + (b or [{}]) for a, b in zip(by_pair, recent, strict=True)])
+        own, usual = both[:, : len(labels)], both[:, len(labels) :].mean(axis=1, keepdims=True)
+        beliefs, (effects, of_size) = intervals.Beliefs(*table), np.where(own, own - usual, 0)
         linear = self._link.mean(beliefs.predictor)
         # The link bends the sum, and each driver gets its share of what comes out.
         totals, slopes = effects.sum(axis=1), self._link.variance(linear).copy()

@@ -21,7 +21,7 @@ Side side_of(HashedSchema& schema, Index t, Index kind) {
   cells.items.push_back({Cell::kNumber, cells.keep("x"), {}, cells.keep(numbers.data(), 1)});
   cells.items.push_back({Cell::kWord, cells.keep("title"), cells.keep_as_text(t % 50), {}});
   if (t % 16 == 0) {
-    cells.items.push_back({Cell::kVector, cells.keep("e"), {}, cells.keep(numbers.data(), 40)});
+    cells.items.push_back({Cell::kList, cells.keep("e"), {}, cells.keep(numbers.data(), 40)});
   }
   Side side;
   HashedSchema::Changes changes = schema.no_changes();
