@@ -25,7 +25,7 @@ CASES = {
     "Linear, model=LinUCB": (s.dense_linear, {"model": LinUCB}),
     "One useful column of 50": (s.one_useful_column, {}),
     "Rare clicks, useless columns": (partial(s.useless_columns, columns=5), {}),
-    "Lognormal orders": (s.basket_sizes, {}),
+    "Lognormal orders": (lambda *given: replace(s.basket_sizes(*given), family="auto"), {}),
     "Topics": (partial(s.topics, family="bernoulli", rates=(0.1, 0.6)), {}),
     "Bumps": (s.curved, {}),
     "Products of two columns": (partial(s.curved, shape="crossed"), {}),
