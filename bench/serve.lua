@@ -1,24 +1,29 @@
--- wrk's script for serve.py. Its arguments are a route, a file of bodies and a seed.
---   health: the constant.  refusal: a constant 403, which like rank skips FastAPI's layers.
+-- wrk's script for serve.py. Its arguments are a route, a file of bodies, a seed and a pause.
 --   rank: the service names the events.
 --   mixed: the client names them at random, as with UUIDs, and rewards a tenth of them.
+-- The pause is the mean number of milliseconds between an answer and the next request.
 
-local route, bodies, requests, ranked = nil, {}, {}, {}
+local route, pause, bodies, requests, ranked = nil, 0, {}, {}, {}
 local headers = { ["Content-Type"] = "application/json" }
 local prefix = "/personalizer/v1.0"
-local LAG = 200 -- A reward is sent this many requests after its event.
+local lag = 200 -- A reward is sent this many requests after its event.
 local sent, owed = 0, nil
 
 function init(args)
-  route = args[1]
+  route, pause = args[1], tonumber(args[4])
   math.randomseed(tonumber(args[3]))
   for body in io.lines(args[2]) do
     table.insert(bodies, body:sub(2))
     table.insert(requests, wrk.format("POST", prefix .. "/rank", headers, body))
   end
-  if route == "health" then requests = { wrk.format("GET", "/health") } end
-  if route == "refusal" then requests = { wrk.format("POST", "/", { Origin = "null" }) } end
+  if pause > 0 then lag = 5 end
 end
+
+-- wrk has no such rate limit of its own.
+function delay()
+  return pause * (0.5 + math.random())
+end
+if os.getenv("LMCTS_BENCH_UNPACED") then delay = nil end
 
 function request()
   if owed then
@@ -29,8 +34,8 @@ function request()
   sent = sent + 1
   if route ~= "mixed" then return requests[sent % #requests + 1] end
   local id = string.format("%08x%08x%016x", math.random(2 ^ 30), math.random(2 ^ 30), sent)
-  if math.random() < 0.1 then owed = ranked[sent % LAG] end
-  ranked[sent % LAG] = id
+  if math.random() < 0.1 then owed = ranked[sent % lag] end
+  ranked[sent % lag] = id
   local body = '{"eventId":"' .. id .. '",' .. bodies[sent % #bodies + 1]
   return wrk.format("POST", prefix .. "/rank", headers, body)
 end

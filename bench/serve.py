@@ -1,9 +1,10 @@
 """The decision service under load, and its regret beside a `Ranker` in process.
 
-    python bench/serve.py [rate] [long] [regret] [--postgresql URL] [--only DATABASE]
+    python bench/serve.py [cost] [large] [heavy] [long] [regret] [--postgresql URL] [--only NAME]
 
-It needs the extra `serve`, and the load generator wrk. Each part starts its own service.
-After `source .ci/services`, PostgreSQL is measured too.
+With no part named it runs the first three, and prints them as one table. It needs the extra
+`serve`, and the load generator wrk. After `source .ci/services`, PostgreSQL is measured too. It
+uses only the service's flags and routes, so it also measures an earlier release.
 """
 
 import argparse
@@ -12,22 +13,30 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
 from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
 import lmcts
-from serve_process import Server, serving
+from serve_process import Server, running, serving, usage
 from serve_shop import Visit, visits
 from timing import show
 
 V1 = "/personalizer/v1.0"
 CONNECTIONS = 64
 WAIT = 2.0
+USERS = 300_000
+
+Figures = dict[str, float]
 
 
 class Run(NamedTuple):
@@ -42,79 +51,184 @@ class Run(NamedTuple):
 
 
 class Load:
-    """The shop's requests, and a model that has learned 20,000 of its visits."""
+    """The shop's requests, and models that have learned from its visits."""
 
     def __init__(self, folder: Path) -> None:
-        self._bodies, model = folder / "bodies.jsonl", folder / "model.lmcts"
-        self.flags = ["--model", model, "--reward-wait", WAIT]
-        seen = list(itertools.islice(visits(0), 20_000))
-        lines = [json.dumps(visit.request(), separators=(",", ":")) for visit in seen[:5000]]
-        self._bodies.write_text("\n".join(lines))
-        ranker = lmcts.Ranker(seed=0)
-        ranker.update(
-            *map(list, zip(*((v.context, v.items[0], v.click(0)) for v in seen), strict=True))
-        )
-        ranker.save(model)
+        self._folder = folder
+        self._seen = list(itertools.islice(visits(0), 10_000))
+        self._write("shop", self._seen[:5000])
+        self._write("users", [self._by_user(7919 * n % USERS) for n in range(5000)])
 
-    def run(self, server: Server, route: str, seconds: int, connections: int = CONNECTIONS) -> Run:
-        flags = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
+    def _write(self, name: str, shop: list[Visit]) -> None:
+        lines = [json.dumps(visit.request(), separators=(",", ":")) for visit in shop]
+        (self._folder / f"{name}.jsonl").write_text("\n".join(lines))
+
+    def _by_user(self, user: int) -> Visit:
+        """With an id in place of one of the ten fields."""
+        visit = self._seen[user % len(self._seen)]
+        context = {name: value for name, value in visit.context.items() if name != "sun"}
+        return visit._replace(context=context | {"user_id": user})
+
+    def _trained(self, name: str, shop: Iterator[Visit]) -> list[object]:
+        ranker = lmcts.Ranker(seed=0)
+        while batch := list(itertools.islice(shop, 10_000)):
+            rows = [(visit.context, visit.items[0], visit.click(0)) for visit in batch]
+            ranker.update(*map(list, zip(*rows, strict=True)))
+        ranker.save(self._folder / name)
+        return ["--model", self._folder / name, "--reward-wait", WAIT]
+
+    @cached_property
+    def flags(self) -> list[object]:
+        return self._trained("shop.lmcts", iter(self._seen))
+
+    @cached_property
+    def large_flags(self) -> list[object]:
+        return self._trained("users.lmcts", map(self._by_user, range(USERS)))
+
+    def run(
+        self,
+        server: Server,
+        route: str,
+        seconds: int,
+        *,
+        bodies: str = "shop",
+        per_second: float | None = None,
+    ) -> Run:
+        """As fast as it can over many connections, or at a given rate over two."""
+        flags = ["-t1", f"-c{2 if per_second else CONNECTIONS}", f"-d{seconds}s", "--timeout=30s"]
         script, url = Path(__file__).with_suffix(".lua"), f"http://127.0.0.1:{server.port}"
-        arguments = [route, self._bodies, str(secrets.randbits(30))]
-        output = subprocess.check_output(["wrk", *flags, "-s", script, url, "--", *arguments])
+        pause = 2000 / per_second if per_second else 0
+        arguments = [route, self._folder / f"{bodies}.jsonl", secrets.randbits(30), pause]
+        output = subprocess.check_output(
+            ["wrk", *flags, "-s", script, url, "--", *map(str, arguments)],
+            env=os.environ | ({} if per_second else {"LMCTS_BENCH_UNPACED": "1"}),
+        )
         *figures, errors = map(float, output.splitlines()[-1].split())
-        assert errors == (figures[0] if route == "refusal" else 0), output.decode()
+        assert errors == 0, output.decode()
         return Run(*figures)
 
 
-def rate(load: Load, name: str, database: str | None, options: argparse.Namespace) -> None:
-    """The routes take turns, so that a noisy spell hits them alike."""
-    cases = {
-        "The constant": ("health", CONNECTIONS),
-        "A constant that skips FastAPI": ("refusal", CONNECTIONS),
-        "rank": ("rank", CONNECTIONS),
-        "rank, one at a time": ("rank", 1),
-    }
-    turns: dict[str, list[list[float]]] = {case: [] for case in cases}
-    with serving(database, *load.flags, "--workers", options.workers) as server:
-        for _, (case, (route, connections)) in itertools.product(
-            range(options.turns), cases.items()
-        ):
-            before = server.usage()
-            run = load.run(server, route, options.seconds if connections > 1 else 1, connections)
-            lag = server.call("/status")["lag_seconds"]
+def cost(load: Load, database: str | None, options: argparse.Namespace) -> Figures:
+    """The service and a bare server take turns, so that a noisy spell hits them alike.
+
+    Last, the learner is held back under load, and timed on the backlog.
+    """
+    turns = []
+    with (
+        running([Path(__file__).with_name("serve_bare.py")]) as bare,
+        serving(database, *load.flags, "--workers", options.workers) as server,
+    ):
+        for _ in range(options.turns):
+            before = usage({bare.pid})[0]
+            requests = load.run(bare, "rank", 1).requests
+            bare_seconds = (usage({bare.pid})[0] - before) / requests
+            before = server.usage()["workers"][0]
+            run = load.run(server, "rank", options.seconds)
+            seconds = (server.usage()["workers"][0] - before) / run.requests
             server.settled()
-            spent = [after[0] - before[part][0] for part, after in server.usage().items()]
-            share = run.rate / (run.rate if route == "health" else turns["The constant"][-1][0])
-            turns[case].append(
-                [run.rate, share, *run[2:], *(1e6 * s / run.requests for s in spent), lag]
+            turns.append(
+                {
+                    "rank, a second": run.rate,
+                    "rank, median ms": run.median_ms,
+                    "rank, 99th percentile": run.worst_percent_ms,
+                    "A worker's µs for a rank": 1e6 * seconds,
+                    "A bare app's µs": 1e6 * bare_seconds,
+                    "Their ratio": seconds / bare_seconds,
+                }
             )
-    header = ["Route", "A second", "Of the constant", "Median ms", "99th percentile"]
-    header += ["Worker's µs", "Learner's µs", "Its lag in s"]
-    rows = [[case, *map(median, zip(*found, strict=True))] for case, found in turns.items()]
-    show(f"{name}: the median of {options.turns} turns", header, rows)
+        medians = {name: median(turn[name] for turn in turns) for name in turns[0]}
+        return medians | _backlog(load, server, 2 * options.seconds)
+
+
+def _backlog(load: Load, server: Server, seconds: int) -> Figures:
+    learner = server.learner()
+    time.sleep(1.5)  # So that it is idle, and holds no lock.
+    os.kill(learner, signal.SIGSTOP)
+    try:
+        load.run(server, "rank", min(seconds, 8))
+        time.sleep(WAIT + 0.3)
+        events, before = server.call("/status")["waiting"], usage({learner})[0]
+    finally:
+        os.kill(learner, signal.SIGCONT)
+    started = time.monotonic()
+    server.settled()
+    elapsed = time.monotonic() - started
+    return {
+        "The learner on a backlog, a second": events / elapsed,
+        "The learner's µs for an event": 1e6 * (usage({learner})[0] - before) / events,
+    }
+
+
+def large(load: Load, database: str | None, options: argparse.Namespace) -> Figures:
+    """Ten requests a second, to a model with many ids and to a new one at the same time."""
+
+    def paced(server: Server) -> Run:
+        return load.run(server, "mixed", options.paced_seconds, bodies="users", per_second=10)
+
+    with ExitStack() as stack:
+        old = stack.enter_context(serving(database, *load.large_flags))
+        new = stack.enter_context(serving(database, "--reward-wait", WAIT))
+        before = old.written()
+        with ThreadPoolExecutor(2) as pool:
+            of_old, of_new = pool.map(paced, (old, new))
+        events = old.settled()["decisions"]
+        written = old.written() - before
+    return {
+        # PostgreSQL has one log for both, and all of it is put down to the large one.
+        f"kB written for each event, with {USERS:,} ids": written / events / 1e3,
+        "Its 99th percentile, ms": of_old.worst_percent_ms,
+        "A new model's": of_new.worst_percent_ms,
+        "The ratio of those": of_old.worst_percent_ms / of_new.worst_percent_ms,
+    }
+
+
+def heavy(load: Load, database: str | None, options: argparse.Namespace) -> Figures:
+    """Small requests, beside a client that sends the largest ones without a pause.
+
+    Those have 1,000 actions of 100 tags, and five slots. Their contexts have 1,000 words, which is
+    too much work, and 20, which is decided, stored and learned.
+    """
+    tags = [[f"{100 * action + tag:x}" for tag in range(100)] for action in range(1000)]
+    request = {
+        "actions": [{"id": f"a{n}", "features": [{"tags": own}]} for n, own in enumerate(tags)],
+        "slots": [{"id": f"s{n}", "baselineAction": f"a{n}"} for n in range(5)],
+    }
+    contexts = [[{"_text": " ".join(f"w{n}" for n in range(words))}] for words in (20, 1000)]
+    bodies = [json.dumps(request | {"contextFeatures": each}).encode() for each in contexts]
+    with serving(database, *load.flags) as server, ThreadPoolExecutor(1) as pool:
+        small = pool.submit(load.run, server, "rank", 4 * options.seconds, per_second=50)
+        statuses = []
+        for body in itertools.cycle(bodies):
+            statuses.append(server.status_of(f"{V1}/multislot/rank", body))
+            if small.done():
+                break
+    assert statuses[0] == 201, statuses
+    return {
+        "Small requests' 99th percentile beside the heaviest, ms": small.result().worst_percent_ms
+    }
 
 
 def long(load: Load, name: str, database: str | None, options: argparse.Namespace) -> None:
     """Unbroken load, reported by fifths."""
     rows = []
     with serving(database, *load.flags, "--workers", options.workers) as server:
-        status, usage = server.call("/status"), server.usage()
+        status, used = server.call("/status"), server.usage()
         for fifth in range(1, 6):
-            runs, lags, first, before = [], [], status["decisions"], usage
+            runs, lags, first, before = [], [], status["decisions"], used
             while not runs or status["decisions"] < options.events * fifth / 5:
                 runs.append(load.run(server, "mixed", options.seconds))
                 status = server.call("/status")
                 lags.append(status["lag_seconds"])
-            usage, events = server.usage(), status["decisions"] - first
+            used, events = server.usage(), status["decisions"] - first
             rows.append(
                 [
                     f"{status['decisions']:,}",
                     events / sum(run.seconds for run in runs),
                     median(run.median_ms for run in runs),
                     median(run.worst_percent_ms for run in runs),
-                    *(1e6 * (usage[part][0] - before[part][0]) / events for part in usage),
+                    *(1e6 * (used[part][0] - before[part][0]) / events for part in used),
                     max(lags),
-                    *(megabytes for _, megabytes in usage.values()),
+                    *(megabytes for _, megabytes in used.values()),
                 ]
             )
         status = server.settled()
@@ -170,14 +284,19 @@ def regret(_: Load, name: str, database: str | None, options: argparse.Namespace
 
 
 def main() -> None:
-    parts = {"rate": rate, "long": long, "regret": regret}
+    measures, reports = (
+        {"cost": cost, "large": large, "heavy": heavy},
+        {"long": long, "regret": regret},
+    )
+    parts = [*measures, *reports]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    parser.add_argument("parts", nargs="*", default=list(measures), help=", ".join(parts))
     parser.add_argument("--postgresql", default=os.environ.get("LMCTS_TEST_POSTGRESQL"))
     parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--seconds", type=int, default=5, help="of one run of wrk")
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3, help="of one run of wrk")
+    parser.add_argument("--paced-seconds", type=int, default=30, help="of the part `large`")
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--events", type=int, default=1_000_000, help="about 3 kB of disk each")
     parser.add_argument("--rounds", type=int, default=10_000)
     parser.add_argument("--pace", type=float, default=400, help="visits a second, at most")
@@ -185,16 +304,24 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part {unknown.pop()!r}")
+    if set(options.parts) != {"regret"} and not shutil.which("wrk"):
+        print("Skipped: install wrk")
+        return
     databases = {"SQLite": None} | (
         {"PostgreSQL": options.postgresql} if options.postgresql else {}
     )
+    databases = {name: url for name, url in databases.items() if options.only in (None, name)}
+    figures: dict[str, Figures] = {name: {} for name in databases}
     with tempfile.TemporaryDirectory() as folder:
         load = Load(Path(folder))
-        for part, name in itertools.product(options.parts, databases):
-            if part != "regret" and not shutil.which("wrk"):
-                print(f"Skipped {part} on {name}: install wrk")
-            elif options.only in (None, name):
-                parts[part](load, name, databases[name], options)
+        for part, (name, database) in itertools.product(options.parts, databases.items()):
+            if part in reports:
+                reports[part](load, name, database, options)
+            else:
+                figures[name] |= measures[part](load, database, options)
+    columns = list(figures.values())
+    if rows := [[measure, *(each[measure] for each in columns)] for measure in columns[0]]:
+        show("The service", ["Measure", *figures], rows)
 
 
 if __name__ == "__main__":

@@ -10,15 +10,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 
 class Server:
-    def __init__(self, pid: int, port: int) -> None:
-        self.port = port
-        self._pid = pid
+    def __init__(self, pid: int, port: int, database: str = "") -> None:
+        self.pid, self.port = pid, port
+        self._database = database
         self._connection = http.client.HTTPConnection("127.0.0.1", port)
 
     def call(self, path: str, body: object = None) -> Any:
@@ -29,23 +29,59 @@ class Server:
         assert response.status < 300, answer
         return json.loads(answer) if answer else None
 
+    def status_of(self, path: str, data: bytes) -> int:
+        """On a connection of its own, for another thread."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request("POST", path, data)
+            return connection.getresponse().status
+
     def settled(self) -> dict[str, Any]:
         """The status, once the learner has been elected and has learned every event."""
         while (status := self.call("/status"))["waiting"] or not status["learner"]:
-            time.sleep(0.1)
+            time.sleep(0.05)
         return dict(status)
+
+    def learner(self) -> int:
+        return int(self.call("/status")["learner"].rpartition(":")[2])
+
+    def _children(self) -> set[int]:
+        return set(map(int, Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()))
 
     def usage(self) -> dict[str, tuple[float, float]]:
         """Processor seconds and resident megabytes, of the workers and of the learner."""
-        learner = self.call("/status")["learner"].rpartition(":")[2]
-        children = Path(f"/proc/{self._pid}/task/{self._pid}/children").read_text().split()
-        return {"workers": _usage(set(children) - {learner}), "learner": _usage({learner})}
+        learner = {self.learner()}
+        return {"workers": usage(self._children() - learner), "learner": usage(learner)}
+
+    def written(self) -> float:
+        """Bytes so far: all that the processes wrote to files, or PostgreSQL's write-ahead log."""
+        if self._database:
+            import psycopg
+
+            with psycopg.connect(self._database) as connection:
+                return float(
+                    connection.execute("SELECT pg_current_wal_lsn() - '0/0'").fetchone()[0]
+                )
+        reports = (Path(f"/proc/{pid}/io").read_text() for pid in self._children())
+        return sum(int(re.search(r"wchar: (\d+)", report)[1]) for report in reports)
 
 
-def _usage(pids: set[str]) -> tuple[float, float]:
+def usage(pids: set[int]) -> tuple[float, float]:
     rows = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
     ticks, pages = sum(int(r[11]) + int(r[12]) for r in rows), sum(int(r[21]) for r in rows)
     return ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+@contextmanager
+def running(command: list[object], database: str = "") -> Iterator[Server]:
+    environment = os.environ | {"LMCTS_DATABASE": database, "LMCTS_API_KEY": ""}
+    arguments = [sys.executable, *map(str, command)]
+    with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            started = re.search(r"127.0.0.1:(\d+) ", process.stdout.readline())
+            assert started, "the server did not start"
+            yield Server(process.pid, int(started[1]), database)
+        finally:
+            process.terminate()
 
 
 @contextmanager
@@ -53,18 +89,8 @@ def serving(postgresql: str | None, *flags: object) -> Iterator[Server]:
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         database = stack.enter_context(_new_schema(postgresql)) if postgresql else ""
-        process = stack.enter_context(
-            subprocess.Popen(
-                [sys.executable, "-m", "lmcts", "serve", folder, "--port=0", *map(str, flags)],
-                env=os.environ | {"LMCTS_DATABASE": database, "LMCTS_API_KEY": ""},
-                stdout=subprocess.PIPE,
-                text=True,
-            )
-        )
-        stack.callback(process.terminate)
-        started = re.search(r"127.0.0.1:(\d+) ", process.stdout.readline())
-        assert started, "the service did not start"
-        server = Server(process.pid, int(started[1]))
+        command = ["-m", "lmcts", "serve", folder, "--port=0", *flags]
+        server = stack.enter_context(running(command, database))
         server.settled()
         yield server
 

@@ -134,6 +134,12 @@ void learn_actions(ActionModel& model, py::handle rows, py::handle slots, py::ha
   });
 }
 
+void revise_actions(ActionModel& model, const Array<double>& rows, const Array<Index>& slots,
+                    const Array<double>& before, const Array<double>& after) {
+  const Batch batch{rows.shape(0), rows.data(), after.data(), nullptr, slots.data(), before.data()};
+  without_gil([&] { model.learn(batch); });
+}
+
 struct Asking {
   Asking(py::handle contexts, py::handle slots, py::handle bonus = py::none())
       : contexts(own_array<double>(contexts)), slots(own_array<Index>(slots)), bonus(bonus) {}
@@ -322,6 +328,8 @@ void bind_dense(py::module_& module) {
       .def("add_actions", &ActionModel::add_actions)
       .def("drop_action", &ActionModel::drop_action)
       .def("learn", &learn_actions)
+      .def("revise", &revise_actions)
+      .def("forget_rows", &ActionModel::forget_rows)
       .def("choose", &choose_action)
       .def("rank", &rank_actions, "rows"_a, "slots"_a, "k"_a, "bonus"_a = py::none())
       .def("decide", &decide_actions, "rows"_a, "slots"_a, "draws"_a, "floor"_a,

@@ -93,6 +93,7 @@ class Ranker {
 
   const Model& model() const { return state_.model; }
   void reseed(std::uint64_t seed) { state_.stream = Stream(seed); }
+  void forget_rows(Index keep) { state_.model.forget_rows(keep); }
   py::dict saved() { return save(state_); }
   Ranker without_rows() const { return {{model().without_rows(), state_.stream}, simplify_}; }
   void restore(const py::dict& fields) {
@@ -131,6 +132,22 @@ class Ranker {
       slots[slot] = py::make_tuple(chosen[slot], row[chosen[slot]], Array<double>(count, row));
     }
     return slots;
+  }
+
+  // For one context: the item, all items' chances, and the items by falling mean score.
+  py::tuple decide_in_order(py::handle context, py::handle items, Index draws, double floor) {
+    const Lent request = read(context, items);
+    const Index count = request->offer.size();
+    std::vector<double> chances(count), means(count);
+    std::vector<Index> order(count);
+    Index chosen = 0;
+    answer(*request, Offer::Purpose::kExplore, draws, py::none(), {}, [&](const Poll& poll) {
+      for (Index k = 0; k < count; ++k) means[order[k] = k] = request->scores.reward(k);
+      request->policy.decide(request->scores, 1, draws, floor, state_.stream, poll, &chosen,
+                             chances.data());
+    });
+    std::ranges::stable_sort(order, std::greater(), [&](Index k) { return means[k]; });
+    return py::make_tuple(chosen, chances, order);
   }
 
   // (contexts, items).
@@ -196,7 +213,7 @@ class Ranker {
 
   // One context or one item may serve for all rows.
   void learn(py::handle contexts, py::handle items, Index count, py::handle rewards,
-             py::handle weights, py::handle positions) {
+             py::handle weights, py::handle positions, py::handle replaced) {
     Model& model = state_.model;
     const Lent request = lend();
     HashedSchema::Changes of_contexts = model.encoder.contexts.no_changes();
@@ -204,7 +221,7 @@ class Ranker {
     try {
       Reader context(contexts, simplify_, model.encoder.contexts, "context");
       Reader item(items, simplify_, model.encoder.items, "item");
-      const Values<double> earned(rewards), counted(weights);
+      const Values<double> earned(rewards), counted(weights), earlier(replaced);
       const Values<Index> placed(positions);
       std::vector<Observation> rows(count);
       Source& source = request->source;
@@ -218,6 +235,7 @@ class Ranker {
                                                  weight > 0 ? &of_items : nullptr));
         source.position = placed.data() ? placed.data()[i] : kNoPosition;
         rows[i] = {source, earned.data()[i], weight};
+        if (earlier.data()) rows[i].replaced = earlier.data()[i];
       }
       all_or_none(model, work,
                   [&](Model& learner, const Poll& poll) { learner.learn(std::move(rows), poll); });
@@ -351,7 +369,11 @@ void bind(py::module_& module) {
       .def("sample_means", &Ranker::sample_means)
       .def("explain", &Ranker::explain)
       .def("recent_effects", &Ranker::recent_effects)
-      .def("learn", &Ranker::learn)
+      .def("learn", &Ranker::learn, py::arg("contexts"), py::arg("items"), py::arg("count"),
+           py::arg("rewards"), py::arg("weights"), py::arg("positions"),
+           py::arg("replaced") = py::none())
+      .def("forget_rows", &Ranker::forget_rows)
+      .def("decide_in_order", &Ranker::decide_in_order)
       .def("columns", &Ranker::columns)
       .def("reseed", &Ranker::reseed)
       .def("without_rows", &Ranker::without_rows)

@@ -1,6 +1,7 @@
 // A saved record as Python holds it: a dict from each field's name to an array or a list of texts.
 #pragma once
 
+#include "bindings/gil.hpp"
 #include "bindings/values.hpp"
 #include "online/archive.hpp"
 
@@ -58,7 +59,7 @@ Object restored(Object blank, const py::dict& fields) {
       record.doubles[name].assign(array.data(), array.data() + array.size());
     }
   }
-  Archive::restore(blank, std::move(record));
+  without_gil([&] { Archive::restore(blank, std::move(record)); });
   return blank;
 }
 

@@ -127,7 +127,9 @@ class Service:
 
     def settled(self):
         """The status, once every event is learned or dropped."""
-        return until(lambda: (status := self.status())["waiting"] == 0 and status)
+        return until(
+            lambda: (now := self.status())["waiting"] == now["waiting_corrections"] == 0 and now
+        )
 
     def learner(self):
         """The id of the process that was last elected, on any machine."""
@@ -147,6 +149,7 @@ class Site:
         self.folder = folder
         self.state = folder / "state"
         self.database = database
+        self.flags = []
 
     def run(self, *arguments, key="", database=None):
         output = self.folder / f"output-{len(self._commands)}"
@@ -155,7 +158,7 @@ class Site:
         return self._commands[-1]
 
     def serve(self, *flags, wait=600, key="", database=None):
-        flags = ["--port", 0, "--reward-wait", wait, *flags]
+        flags = ["--port", 0, "--reward-wait", wait, *self.flags, *flags]
         return Service(self.run("serve", self.state, *flags, key=key, database=database), key)
 
     def refusal(self, *arguments, **options):
@@ -180,15 +183,39 @@ class Site:
 
         return connections.opened(connections.address(self.state, self.database))
 
+    def sql(self, statement):
+        """Runs it in a transaction of its own, and returns any rows."""
+        with self.opened() as engine, engine.begin() as connection:
+            result = connection.exec_driver_sql(statement)
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    def move_dues(self, due, where="TRUE"):
+        """Sets the end of some events' waits to an expression in `due`, while no service runs."""
+        chosen = f"batch IN (SELECT batch FROM events WHERE {where})"
+        for table in ("pending", "events"):
+            self.sql(f"UPDATE {table} SET due = {due} WHERE {chosen}")
+
+    def stored_bytes(self):
+        """All that the database holds: SQLite's files, or each value of PostgreSQL's tables."""
+        if not self.database:
+            files = [file for file in self.state.iterdir() if "ballast" not in file.name]
+            return b"".join(file.read_bytes() for file in files)
+        from lmcts.serve._storage.tables import metadata
+
+        rows = [row for table in metadata.tables for row in self.sql(f"SELECT * FROM {table}")]
+        return b"".join(v if isinstance(v, bytes) else str(v).encode() for row in rows for v in row)
+
     def close(self):
         for command in self._commands:
             command.kill()
             print(command.output)
+        for ballast in self.folder.glob("*/*-ballast"):
+            ballast.unlink()
 
 
 @pytest.fixture(scope="session")
 def launcher():
-    for name in ("fastapi", "uvicorn", "uvloop", "msgspec", "sqlalchemy", "alembic", "psycopg"):
+    for name in ("uvicorn", "uvloop", "msgspec", "sqlalchemy", "alembic", "psycopg"):
         if find_spec(name) is None:
             pytest.skip(f'needs {name}: pip install "lmcts[serve]"')
     script = Path(__file__).with_name("launcher.py")
@@ -254,13 +281,20 @@ def end_waits():
     """Restarts a service with its waits ended, so that no test has to race a short one."""
 
     def end(site, service, *flags):
-        from lmcts.serve._storage.tables import events
-
         service.stop()
-        with site.opened() as engine, engine.begin() as connection:
-            connection.execute(events.update().values(due=events.c.time))
+        if last := site.sql("SELECT max(due) FROM pending")[0][0]:
+            site.move_dues(
+                f"due - {last - time.time() + 1}", "batch IN (SELECT batch FROM pending)"
+            )
         restarted = site.serve(*flags, key=service.key)
         restarted.settled()
         return restarted
 
     return end
+
+
+@pytest.fixture
+def settings(launcher):
+    from lmcts.serve._settings import Settings
+
+    return Settings(1, 0.001, 0, None, "earliest", 0.05, 30, "")

@@ -14,6 +14,22 @@ from urllib.parse import urlsplit
 
 import pytest
 
+import lmcts
+
+
+@pytest.fixture(autouse=True)
+def model_that_never_forgets(request, tmp_path):
+    """So that its own sum of rewards shows whether each was learned once."""
+    lmcts.Ranker(discount=1).save(tmp_path / "start.lmcts")
+    for name in {"site", "sqlite", "postgresql"} & {*request.fixturenames}:
+        request.getfixturevalue(name).flags = ["--model", tmp_path / "start.lmcts"]
+
+
+def mean_reward(ranker):
+    has_chance, common_size, sizes, *_ = ranker._native.parts()
+    size = 1 if not has_chance else common_size if sizes is None else sizes[2, 0]
+    return ranker._native.tallies()[2, 0] * size
+
 
 class Load:
     """Clients that rank and reward on any of `services`, and note what was acknowledged."""
@@ -35,7 +51,8 @@ class Load:
             thread.join()
 
     def _send(self, seed):
-        rng = random.Random(seed)
+        """Half of the rewards come after the wait, and each is sent until it is taken."""
+        rng, held = random.Random(seed), []
         while not self._done.wait(0.03 * rng.random()):
             with suppress(OSError, http.client.HTTPException, ValueError):
                 answer = rng.choice(self.services).rank()
@@ -43,8 +60,12 @@ class Load:
                 if answer.status == 201:
                     event, value = answer.body["eventId"], rng.randint(1, 1024) / 1024
                     self.events[event] = answer.body["rewardActionId"]
-                    if rng.choice(self.services).reward(event, value).status == 204:
-                        self.rewards[event] = value
+                    held.append((time.monotonic() + rng.choice([0, 0.7]), event, value))
+            for each in [each for each in held if each[0] <= time.monotonic()]:
+                with suppress(OSError, http.client.HTTPException, ValueError):
+                    if rng.choice(self.services).reward(*each[1:]).status == 204:
+                        self.rewards[each[1]] = each[2]
+                        held.remove(each)
 
     def more(self, until, events):
         goal = len(self.events) + events
@@ -59,8 +80,10 @@ class Load:
         assert status["reward_sum"] == -sum(line["_label_cost"] for line in lines)
         for event, action in self.events.items():
             assert logged[event]["c"]["_multi"][logged[event]["_labelIndex"]]["_tag"] == action
-        missing = [e for e, value in self.rewards.items() if logged[e]["_label_cost"] != -value]
-        assert len(missing) <= status["late_rewards"]
+        for event, value in self.rewards.items():
+            assert logged[event]["_label_cost"] == -value
+        # The model's own mean of its rewards, which it keeps to about 8 bits each.
+        assert mean_reward(model) == pytest.approx(status["reward_sum"] / len(lines), abs=0.002)
         assert self.statuses <= {201, 503}
         return status
 
@@ -83,7 +106,7 @@ def test_kill_9_at_random_moments_loses_nothing(site, until):
                 os.kill(pid, signal.SIGKILL)
                 until(lambda: pid not in service.command.children())  # noqa: B023
         load.more(until, 10)
-    load.check(site, service)
+    assert load.check(site, service)["late_rewards"] > 0
 
 
 def test_another_machine_takes_over_learning(site, until):
@@ -137,7 +160,7 @@ def test_the_port_is_freed_when_only_the_first_process_is_killed(sqlite, until):
     assert sqlite.serve().settled()["learned"] == 1
 
 
-def test_rewards_around_the_end_of_the_wait_are_learned_or_counted_late(site):
+def test_rewards_around_the_end_of_the_wait_all_count(site):
     service = site.serve("--workers", 2, wait=0.5)
     sent = [(service.rank().body["eventId"], time.monotonic()) for _ in range(60)]
     for number, (event, ranked) in enumerate(sent):
@@ -146,39 +169,8 @@ def test_rewards_around_the_end_of_the_wait_are_learned_or_counted_late(site):
     status = service.settled()
     assert status["rewards"] + status["late_rewards"] == status["learned"] == 60
     assert status["late_rewards"] > 0
-    assert status["reward_sum"] == status["rewards"]
-
-
-def test_a_reward_counts_from_its_arrival_until_the_learner_closes_the_event(site):
-    from lmcts.serve._settings import Settings
-    from lmcts.serve._storage import joining, tables
-
-    service = site.serve(wait=3600)
-    for event in ("on time", "late", "closed"):
-        service.rank(eventId=event)
-    service.stop()
-    settings = Settings(1, 0.1, 0, (-1, 1), "earliest", 0.05, 30, "")
-    events = tables.events
-    with site.opened() as engine:
-
-        def rows():
-            with engine.connect() as connection:
-                return {row.id: row for row in connection.execute(events.select())}
-
-        def reward(event, delay):
-            entry = joining.Rewarded(event, rows()[event].due + delay, [(None, 1)], (-1, 1))
-            joining.commit(engine, [entry], settings)
-            return rows()[event].rewards
-
-        assert reward("on time", 0) == b"[1]"
-        assert reward("late", 1e-3) is None
-        closed = rows()["closed"].due
-        with engine.begin() as connection:
-            connection.execute(tables.service.update().values(closed=closed))
-        assert reward("closed", -1) is None
-        # To this process the learner's clock now seems an hour fast.
-        joining.commit(engine, [joining.Decided("new", False, True, b"", b"")], settings)
-        assert rows()["new"].due > closed
+    assert status["reward_sum"] == 60
+    assert mean_reward(site.export()[1]) == pytest.approx(1)
 
 
 def test_a_full_disk_gets_503_until_there_is_room(sqlite, until):
@@ -256,73 +248,200 @@ def test_a_database_that_is_away_gets_503_until_it_is_back(postgresql, link, unt
     assert "starting another" not in service.command.output
 
 
-def test_a_second_learner_cannot_learn_an_event_again(site, until):
-    from lmcts.serve._learning.learner import Learner
-    from lmcts.serve._settings import Settings
-
-    service = site.serve(wait=0.1)
-    with site.opened() as engine, engine.connect() as connection:
-        stale = Learner(connection, Settings(1, 0.1, 0, (-1, 1), "earliest", 0.05, 30, ""))
-        for _ in range(5):
-            service.rank()
-        service.settled()
-        service.stop()
-        stale.step()
-        stale.publish(whole=True)
-    assert site.serve().status()["learned"] == site.export()[1].observations == 5
-
-
-def test_a_successor_replays_what_the_checkpoint_lacks_and_counts_it_once(site):
-    from lmcts.serve._learning.learner import Learner
-    from lmcts.serve._settings import Settings
-    from lmcts.serve._storage.tables import checkpoint, events, model
-
-    service = site.serve()
-    for number in range(6):
-        service.rank(eventId=f"e{number}", deferActivation=number == 4)
-        service.reward(f"e{number}", 1)
-    service.stop()
-    with site.opened() as engine, engine.connect() as connection:
-
-        def read(column):
-            with connection.begin():
-                return connection.scalars(column.table.select().with_only_columns(column)).all()
-
-        learner = Learner(connection, Settings(1, 600, 0, (-1, 1), "earliest", 0.05, 30, ""))
-        for number in range(6):
-            with connection.begin():
-                long_ago = events.update().values(due=number + 1)
-                connection.execute(long_ago.where(events.c.id == f"e{number}"))
-            learner.step()
-            learner.publish(whole=False)
-        assert (read(checkpoint.c.through), read(model.c.through)) == ([1], [6])
-        while learner._delete_old():  # All are past their retention.
-            pass
-        assert sorted(read(events.c.due)) == [2, 3, 4, 5, 6]
-    assert site.export()[1].observations == 5
-
-    service = site.serve(wait=0.1)
-    service.rank()
-    expected = {"learned": 6, "not_activated": 1, "reward_sum": 5}
-    assert service.settled().items() >= expected.items()
-    assert site.export()[1].observations == 6
-
-
-def test_large_events_are_learned_a_few_at_a_time(site):
-    from lmcts.serve._settings import Settings
+def log_events(site, settings, ids, body=b'{"actions": [{"id": "a", "features": []}]}'):
+    """Each in a transaction of its own, and due by the time that this returns."""
     from lmcts.serve._storage import event_log, joining
 
-    site.serve().stop()
-    settings = Settings(1, 600, 0, (-1, 1), "earliest", 0.05, 30, "")
     with site.opened() as engine:
-        for number in range(6):
-            entry = joining.Decided(f"e{number}", False, True, b" " * 2**20, b"")
-            joining.commit(engine, [entry], settings)
-        with engine.connect() as connection:
-            end = event_log.batch_end(connection, 0, time.time() + 3600)
-            assert [row.id for row in event_log.between(connection, 0, end)] == [
-                "e0",
-                "e1",
-                "e2",
-                "e3",
-            ]
+        for event in ids:
+            choices = b'[{"arm":0,"probabilities":[1]}]'
+            joining.commit(engine, [joining.Decided(event, True, True, body, choices, 1)], settings)
+    time.sleep(settings.reward_wait + event_log.GRACE)
+
+
+def test_a_second_learner_cannot_learn_an_event_again(site, settings):
+    from lmcts.serve._learning.learner import Learner
+    from lmcts.serve._storage.journal import Superseded
+
+    site.serve().stop()
+    with site.opened() as engine, engine.connect() as first, engine.connect() as second:
+        stale, learner = Learner(first, settings), Learner(second, settings)
+        log_events(site, settings, "abc")
+        learner.step()
+        log_events(site, settings, "de")
+        for attempt in (stale.step, stale.write_checkpoint):
+            with pytest.raises(Superseded):
+                attempt()
+    assert site.serve().settled()["learned"] == site.export()[1].observations == 5
+
+
+@pytest.mark.parametrize("statement", ["INSERT INTO journal", "INSERT INTO snapshots"])
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_late_reward_counts_once_wherever_the_learner_dies(site, settings, statement, moment):
+    import sqlalchemy as sa
+
+    from lmcts.serve._learning.learner import Learner
+    from lmcts.serve._storage import joining
+
+    site.serve().stop()
+    log_events(site, settings, "abcd")
+    with site.opened() as engine, engine.connect() as connection:
+        learner, seen = Learner(connection, settings), []
+        learner.step()
+        joining.commit(engine, [joining.Rewarded("b", time.time(), [(None, 1)], (0, 1))], settings)
+
+        def die(_connection, _cursor, text, *_):
+            was_committed = seen and connection.get_transaction() is not seen[0]
+            seen.extend([connection.get_transaction()] * text.startswith(statement))
+            if was_committed if moment == "after" else seen:
+                raise MemoryError
+
+        sa.event.listen(connection, "after_cursor_execute", die)
+        with pytest.raises(MemoryError):
+            learner.step(), learner.write_checkpoint()
+    status, model = site.serve().settled(), site.export()[1]
+    assert (status["learned"], status["late_rewards"], status["reward_sum"]) == (4, 1, 1)
+    assert (model.observations, mean_reward(model)) == (4, pytest.approx(0.25))
+
+
+def test_large_events_are_learned_a_few_at_a_time(site, settings):
+    from lmcts.serve._storage import event_log, journal
+
+    site.serve().stop()
+    body = b'{"actions": [{"id": "a", "features": []}]}'.ljust(2**20)
+    log_events(site, settings, "abcd", body)
+    with site.opened() as engine, engine.connect() as connection:
+        _, events = journal.append(connection, 1, event_log.BATCH_BYTES)
+    assert [event.event_id for event in events] == ["a", "b"]
+
+
+def test_learning_goes_on_after_a_clock_was_an_hour_ahead(site, settings, monkeypatch):
+    from lmcts.serve._learning.learner import Learner
+
+    site.serve().stop()
+    true_time = time.time
+    with monkeypatch.context() as patch, site.opened() as engine, engine.connect() as connection:
+        patch.setattr(time, "time", lambda: true_time() + 3600)
+        log_events(site, settings, ["ahead"])
+        Learner(connection, settings).step()
+    service = site.serve(wait=0.1)
+    assert service.status()["learned"] == 1
+    service.rank()
+    service.reward("ahead", 1)
+    assert service.settled().items() >= {"learned": 2, "reward_sum": 1}.items()
+    lines, model = site.export()
+    assert len(lines) == model.observations == 2
+
+
+def test_a_frozen_learner_is_replaced_on_its_own_machine(site, until):
+    service = site.serve(wait=0.1)
+    frozen = service.learner()
+    os.kill(frozen, signal.SIGSTOP)
+    assert service.rank().status in (201, 503)  # It may have frozen with the lock.
+    until(lambda: service.learner() != frozen)
+    service.rank()
+    assert service.settled()["learned"] == site.export()[1].observations > 0
+
+
+def test_a_learner_that_freezes_while_it_sends_a_model_is_replaced(postgresql, until):
+    from lmcts.serve._storage import connections, snapshots
+
+    postgresql.serve().stop()
+    with postgresql.opened() as engine, engine.connect() as connection:
+        with connections.candidacy(connection) as won, suppress(Exception):
+            assert won
+            with snapshots.giving_way(connection, alone=True):
+                # The start of a message of a megabyte. The server waits for the rest with no limit.
+                descriptor = connection.connection.dbapi_connection.fileno()
+                os.write(descriptor, b"Q" + (2**20).to_bytes(4) + b"SELECT")
+                service = postgresql.serve(wait=0.1)
+                successor = service.learner()
+        assert successor in service.command.children()
+    assert service.rank().status == 201
+    assert service.settled()["learned"] == 1
+
+
+def fill_up(service):
+    """Returns how many events were taken."""
+    for taken in range(2000):
+        answer = service.rank(contextFeatures=[{"note": f"{taken} {'x' * 20_000}"}])
+        if answer.status != 201:
+            assert answer.refusal == (503, "ServiceUnavailable")
+            return taken
+    raise AssertionError("the disk never filled")
+
+
+def test_retention_frees_a_full_disk(site, until):
+    def limited(service):
+        for pid in [service.command.pid, *service.command.children()]:
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (6 * 2**20, resource.RLIM_INFINITY))
+        return service
+
+    service = site.serve(wait=0.1)
+    service.learner()
+    if site.database:  # No table takes a row until some events are deleted.
+        for _ in range(40):
+            service.rank()
+        service.settled()
+        site.sql(
+            "CREATE FUNCTION quota() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN "
+            "IF (SELECT count(*) FROM events) >= 40 THEN RAISE disk_full; END IF; "
+            "RETURN NULL; END $$"
+        )
+        for table in ("events", "journal", "parts", "snapshots", "history", "counts"):
+            site.sql(f"CREATE TRIGGER quota BEFORE INSERT ON {table} EXECUTE FUNCTION quota()")
+    fill_up(limited(service))
+    before = service.status()["decisions"]
+    service.command.kill()
+
+    service = limited(site.serve("--retention-days", 1e-5, wait=0.1))
+    until(lambda: site.sql("SELECT count(*) FROM events") == [(0,)])
+    until(lambda: service.rank(eventId="after").status == 201)
+    assert service.settled()["learned"] == site.export()[1].observations == before + 1
+
+
+def test_the_ballast_is_given_up_when_another_program_fills_the_disk(
+    launcher, tmp_path, monkeypatch
+):
+    from types import SimpleNamespace
+
+    from lmcts.serve._storage import disk_space
+
+    database, ballast = tmp_path / "lmcts.db", tmp_path / "lmcts.db-ballast"
+    database.write_bytes(bytes(4096))
+    disk = SimpleNamespace(total=4_000_000, free=3_000_000)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: disk)
+    disk_space.adjust_ballast(str(database))
+    assert ballast.stat().st_blocks * 512 >= 500_000
+    disk.free = 0
+    disk_space.adjust_ballast(str(database))
+    assert not ballast.exists()
+    disk.free = 500_000  # The learner may use some of that, and workers none.
+    assert (
+        disk_space.largest_size(str(database), 1)
+        < 4096
+        < disk_space.largest_size(str(database), 0.25)
+    )
+
+
+def test_commits_leave_no_dead_rows_for_a_backup_to_keep(site, settings):
+    """PostgreSQL keeps every version of an updated row for as long as `pg_dump` runs."""
+    import sqlalchemy as sa
+
+    from lmcts.serve._storage import joining
+
+    site.serve().stop()
+    verbs = set()
+    with site.opened() as engine, engine.connect() as backup:
+        backup.exec_driver_sql(
+            "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ" if site.database else "BEGIN"
+        )
+        assert backup.exec_driver_sql("SELECT count(*) FROM events").scalar() == 0
+        sa.event.listen(
+            engine, "before_cursor_execute", lambda *call: verbs.add(call[2].split()[0])
+        )
+        for event in "abc":
+            joining.commit(engine, [joining.Decided(event, True, True, b"", b"", 1)], settings)
+        assert backup.exec_driver_sql("SELECT count(*) FROM events").scalar() == 0
+    assert "INSERT" in verbs
+    assert not verbs & {"UPDATE", "DELETE"}

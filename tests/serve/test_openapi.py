@@ -18,7 +18,7 @@ def test_the_service_keeps_to_its_description(sqlite, request):
     schema = schemathesis.openapi.from_dict(services[0].call("/openapi.json").body)
     schema.validate()
     operations = [found.ok() for found in schema.get_all_operations()]
-    assert len(operations) == 10
+    assert len(operations) == 12
     # That a valid request is accepted is not checked: JSON Schema cannot say that ids differ.
     rules = [
         schemathesis.checks.not_a_server_error,

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 import lmcts
 
 PAYS = {"sun": "ice", "rain": "tea"}
@@ -17,17 +19,17 @@ DRINKS = [
 ]
 
 
-def offer(service, weather):
-    return service.rank(actions=DRINKS, contextFeatures=[{"weather": weather}]).body
+def offer(service, weather, **fields):
+    return service.rank(actions=DRINKS, contextFeatures=[{"weather": weather}], **fields).body
 
 
-def knows_the_weather(service):
+def knows_the_weather(service, least=0.8):
     chances = {
         (weather, ranked["id"]): ranked["probability"]
         for weather in PAYS
-        for ranked in offer(service, weather)["ranking"]
+        for ranked in offer(service, weather, deferActivation=True)["ranking"]
     }
-    return all(chances[pair] > 0.8 for pair in PAYS.items())
+    return all(chances[pair] > least for pair in PAYS.items())
 
 
 def test_workers_serve_what_is_learned_and_its_log_starts_another_service(sqlite, end_waits, until):
@@ -50,16 +52,14 @@ def test_workers_serve_what_is_learned_and_its_log_starts_another_service(sqlite
     sqlite.state = sqlite.folder / "another"
     service = sqlite.serve("--model", model)
     assert knows_the_weather(service)
-    # The log held only 0 and 1, so the model is bernoulli.
-    assert "expected 0 to 1" in service.reward("any", -1).message
 
 
-def test_a_running_worker_takes_up_each_new_model(site, until):
-    service = site.serve("--default-reward", 1, wait=0.1)
-    wrong_length = [{"embedding": [1, 2, 3]}]
-    assert service.rank(contextFeatures=wrong_length, deferActivation=True).status == 201
-    service.rank(contextFeatures=[{"embedding": [1, 2]}])
-    until(lambda: service.rank(contextFeatures=wrong_length, deferActivation=True).status == 400)
+def test_a_running_worker_takes_up_what_is_learned(site, until):
+    service = site.serve("--floor", 0.5, wait=0.1)
+    for weather in list(PAYS) * 50:
+        answer = offer(service, weather)
+        service.reward(answer["eventId"], int(answer["rewardActionId"] == PAYS[weather]))
+    until(lambda: knows_the_weather(service, 0.7))
 
 
 def test_workers_that_share_a_model_do_not_draw_alike(sqlite):
@@ -70,7 +70,7 @@ def test_workers_that_share_a_model_do_not_draw_alike(sqlite):
     assert first != second
 
 
-def test_live_requests_have_the_features_that_are_read_from_their_log(sqlite):
+def test_live_requests_have_the_features_that_are_read_from_their_log(site):
     from lmcts import tables
     from lmcts.serve._protocol import features, messages
 
@@ -78,7 +78,7 @@ def test_live_requests_have_the_features_that_are_read_from_their_log(sqlite):
         {"user": {"age": 31, "_note": "x"}, "id": 7, "n": 1, "_text": "a b", "_skip": {"a": 1}},
         {"user": {"tags": ["a", "b"], "home": {"zip": "10115"}}, "n": 2, "none": None},
         {"user": {"home": {"floor": 3}}, "list": [{"a": True}, {"_b": 1, "c": [0.5, 1]}]},
-        {"i": {"id": 1}, "j": 2, "FromUrl": 3},
+        {"i": {"id": 1}, "j": 2, "FromUrl": 3, "top": ["x", "y"], "more": {"_text": 3, "k": 1}},
     ]
     fields = {
         "actions": [{"id": name, "features": groups} for name in ("007", "b")],
@@ -87,17 +87,17 @@ def test_live_requests_have_the_features_that_are_read_from_their_log(sqlite):
             {"id": name, "baselineAction": name, "features": groups} for name in ("007", "b")
         ],
     }
-    service = sqlite.serve(wait=0.1)
+    service = site.serve(wait=0.1)
     placed = [slot["rewardActionId"] for slot in service.rank(**fields).body["slots"]]
     service.settled()
-    sqlite.export()
-    events = list(tables.scan(sqlite.folder / "exported" / "log.dsjson"))
+    site.export()
+    events = list(tables.scan(site.folder / "exported" / "log.dsjson"))
 
-    body = json.dumps(fields).encode()
-    request = messages.decode(body, messages.MultiSlotRankRequest)
+    request, _ = messages.decode(json.dumps(fields).encode(), messages.MultiSlotRankRequest)
     for event, slot in zip(events, request.slots, strict=True):
-        live = [features.context_of(request, slot), features.items_of(request.actions)]
-        assert [event.context, event.items] == features.without_comments(live, body)
+        context = features.in_slot(features.context_of(request), features.slot_fields(slot))
+        live = [context, features.items_of(request)]
+        assert [event.context, event.items] == features.without_comments(live)
     assert [event.items[event.chosen]["id"] for event in events] == placed
     assert [(event.position, event.placed) for event in events] == [
         (0, ()),
@@ -123,6 +123,8 @@ def test_a_restart_keeps_what_was_learned_over_the_starting_model(site, until):
     assert "--replace-model" in site.refusal("serve", site.state, "--port", 0, "--model", second)
     site.serve("--model", second, "--replace-model")
     assert observations_after_an_event(running) == 101
+    site.serve("--model", second, "--replace-model")  # Also the file that it started from.
+    assert observations_after_an_event(running) == 101
 
 
 def test_a_bandit_is_served_by_the_ids_of_its_actions(sqlite, end_waits):
@@ -145,7 +147,7 @@ def test_a_model_that_cannot_serve_is_refused(sqlite):
     of_costs = lmcts.Ranker()
     of_costs.update({}, {"id": "a"}, costs=1.0)
     of_arrays = lmcts.Bandit(["a", "b"])
-    of_arrays.update([0.5, 2.0], "a", 1.0)
+    of_arrays.update([[0.5, 2.0]] * 5, "a", [1.0] * 5)
     path = sqlite.folder / "model.lmcts"
     start = ["serve", sqlite.state, "--port", 0, "--model", path, "--default-reward", -1]
     for model, cause in [
@@ -212,3 +214,80 @@ def test_without_the_extra_the_command_says_how_to_get_it(tmp_path):
     )
     assert ran.returncode == 2
     assert 'pip install "lmcts[serve]"' in ran.stderr
+
+
+@pytest.mark.parametrize("items", [True, False])
+def test_a_fitted_model_plays_its_policy_and_status_compares_its_columns(site, items):
+    rng, table = random.Random(0), site.folder / "items.csv"
+    table.write_text("sku,price\nice,3\ntea,3\npie,5\n")
+    rows = [(rng.choice(list(PAYS)), rng.choice(["ice", "tea", "pie"])) for _ in range(400)]
+    lines = [f"{w},{rng.randint(20, 60)},{sku},{int(PAYS[w] == sku)}" for w, sku in rows]
+    log, model = site.folder / "log.csv", site.folder / "fitted.lmcts"
+    log.write_text("\n".join(["Weather,age,sku,click", *lines]))
+    flags = ["--action", "sku", "--reward", "click", "--out", model, *["--items", table] * items]
+    assert (command := site.run("fit", log, *flags)).wait() == 0, command.output
+
+    service = site.serve("--model", model)
+    assert knows_the_weather(service)
+    assert service.status()["columns"] == {
+        "not_in_model": {"context": [], "actions": ["drink.hot", "drink.price"]},
+        "not_in_requests": {"context": ["age"], "actions": ["price"] * items},
+    }
+    service.rank(["ice"], contextFeatures=[{"age": 30, "user": {"plan": "free"}}])
+    columns = service.status()["columns"]
+    assert [side["context"] for side in columns.values()] == [["user.plan"], []]
+
+
+def test_vowpal_wabbit_reads_every_exported_event(site):
+    vowpalwabbit = pytest.importorskip("vowpalwabbit")
+    values = [["red", "blue"], [True, False], ["red", 3, None], [{"tags": ["red"]}], {"_text": 3}]
+    service = site.serve(wait=0.1)
+    for value in values:
+        features = [{"x": value, "_label_cost": 7, "_multi": [{"a": 1}]}]
+        actions = [{"id": name, "features": features} for name in "ab"]
+        event = service.rank(actions=actions, contextFeatures=features).body["eventId"]
+        service.reward(event, 0.5)
+    service.settled()
+    lines = site.export()[0]
+    workspace = vowpalwabbit.Workspace("--cb_adf --dsjson --quiet")
+    assert len(lines) == len(values)
+    for line in lines:
+        _, *actions = workspace.parse(json.dumps(line, separators=(",", ":")))
+        labels = [action.get_label(vowpalwabbit.LabelType.CONTEXTUAL_BANDIT) for action in actions]
+        assert len(actions) == 2
+        assert [cost.cost for label in labels for cost in label.costs] == [-0.5]
+
+
+def test_an_old_sqlite_is_refused_by_name(sqlite, monkeypatch):
+    from lmcts.serve._storage import connections
+
+    sqlite.state.mkdir()
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with (
+        sqlite.opened() as engine,
+        pytest.raises(ValueError, match=r"SQLite 3\.34\.1; expected 3\.35"),
+    ):
+        connections.require_supported(engine)
+
+
+def test_a_database_that_is_not_utf_8_is_refused_by_name(site):
+    start = ["serve", site.state, "--port", 0]
+    if not site.database:
+        site.state.mkdir()
+        with closing(sqlite3.connect(site.state / "lmcts.db")) as connection:
+            connection.executescript("PRAGMA encoding = 'UTF-16le'; CREATE TABLE other (x)")
+        assert "encoding UTF-16le; expected UTF8" in site.refusal(*start)
+        return
+    import psycopg
+
+    server = site.database.partition("?")[0]
+    with psycopg.connect(server, autocommit=True) as connection:
+        for encoding in ("LATIN1", "SQL_ASCII"):
+            name = f"test_{random.SystemRandom().getrandbits(48)}"
+            options = f"TEMPLATE template0 ENCODING {encoding} LOCALE 'C'"
+            connection.execute(f"CREATE DATABASE {name} {options}")
+            try:
+                line = site.refusal(*start, database=f"{server.rpartition('/')[0]}/{name}")
+            finally:
+                connection.execute(f"DROP DATABASE {name} (FORCE)")
+            assert f"encoding {encoding}; expected UTF8" in line

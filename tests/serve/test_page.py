@@ -43,7 +43,8 @@ def test_the_page_shows_the_service_to_one_who_signs_in(sqlite, browser, end_wai
         service.rank([action], eventId=f"e{number}")
     service.reward("e3", 1)
     service = end_waits(sqlite, service)
-    service.reward("e0", 1)
+    service.reward("e0", 0)
+    service.settled()
 
     browser.get(service.url.replace("//", "//anyone:k@"))
     until(lambda: read("#state")[0].startswith("Serving"))
@@ -59,7 +60,8 @@ def test_the_page_shows_the_service_to_one_who_signs_in(sqlite, browser, end_wai
     assert all(f"127.0.0.1:{service.port}/" in address for address in loaded)
     assert browser.get_log("browser") == []
 
-    service.rank()
+    service.rank(contextFeatures=[{MARKUP: 1}])
     until(lambda: read("#decisions") == ["5"])
+    assert read("#columns") == [f"In requests, but not in the model: {MARKUP}. "]
     service.stop()
     until(lambda: "out of date" in read("#state")[0])

@@ -101,21 +101,27 @@ def test_each_event_is_learned_with_its_first_reward_or_the_default(site, end_wa
 
     service = end_waits(site, service)
     assert service.reward("never", 1).status == service.activate("hidden").status == 204
+    service.settled()
     lines, model = site.export()
-    assert costs(lines) == {"once": -1, "twice": 0, "never": 0.5, "shown": -0.25}
+    assert costs(lines) == {"once": -1, "twice": 0, "never": -1, "shown": -0.25}
     assert model.observations == 4
-    expected = {"decisions": 5, "learned": 4, "not_activated": 1, "reward_sum": 0.75, "rewards": 4}
+    expected = {"decisions": 5, "learned": 4, "not_activated": 1, "reward_sum": 2.25, "rewards": 4}
     expected |= {"late_rewards": 1, "repeated_rewards": 1, "unknown_rewards": 1}
     assert service.status().items() >= expected.items()
 
 
-def test_rewards_may_be_summed_up_to_their_range(sqlite, end_waits):
-    service = sqlite.serve("--reward-aggregation", "sum", "--reward-range", 0, 50)
-    for event, values in {"some": (20, 5), "many": (20, 20, 20)}.items():
+@pytest.mark.parametrize(("flags", "total"), [([], 1.1), (["--reward-range", -1, 1], 1)])
+def test_rewards_are_summed_before_the_range_clips_them(site, end_waits, flags, total):
+    flags = ["--reward-aggregation", "sum", *flags]
+    service = site.serve(*flags)
+    for event in ("in time", "partly late"):
         service.rank(eventId=event)
-        assert {service.reward(event, value).status for value in values} == {204}
-    end_waits(sqlite, service)
-    assert costs(sqlite.export()[0]) == {"some": -25, "many": -50}
+        assert {service.reward(event, 0.8).status for _ in range(2)} == {204}
+    service.reward("in time", -0.5)
+    service = end_waits(site, service, *flags)
+    service.reward("partly late", -0.5)
+    assert service.settled()["reward_sum"] == pytest.approx(2 * total)
+    assert list(costs(site.export()[0]).values()) == pytest.approx([-total] * 2)
 
 
 def test_a_repeated_event_gets_its_first_answer_and_counts_once(site):
@@ -195,6 +201,9 @@ def test_optional_fields_may_be_null_under_every_version(service):
         ({"eventId": "x" * 257}, "$.eventId"),
         ({"eventId": "a\0b"}, "control characters"),
         ({"eventId": "a\n"}, "control characters"),
+        ({"exludedActions": ["a"]}, "'exludedActions' is unknown; expected excludedActions"),
+        ({"excludedActions": [], "excluded_actions": ["a"]}, "excluded_actions is given twice"),
+        ({f"x{n}": 1 for n in range(33)}, "unknown fields"),
         ({"slots": []}, "$.slots"),
         ({"slots": slots("a", "a")}, "baselineAction 'a' is given 2 times"),
         ({"slots": slots("a") + slots("b")}, "slot id 's0' is given 2 times"),
@@ -223,3 +232,107 @@ def test_other_routes_say_what_to_use(service):
         assert advice in answer.message
     assert service.call(f"{V1}/rank").refusal == (405, "OperationNotAllowed")
     assert service.activate("x" * 257).refusal == (400, "InvalidEventIdToActivate")
+
+
+def test_fields_are_honoured_in_any_spelling(site, end_waits):
+    service = site.serve("--floor", 1)
+    for name in ("excluded_actions", "ExcludedActions", "excluded-actions"):
+        assert service.rank("abcdefgh", **{name: list("abcdefg")}).body["rewardActionId"] == "h"
+    slot = {"Id": 1, "baseline_action": "b", "EXCLUDEDACTIONS": ["a"]}
+    request = {"Actions": [{"ID": name, "Features": []} for name in "ab"], "Slots": [slot]}
+    answer = service.call(f"{V1}/multislot/rank", request | {"event_id": 7, "$type": "x"})
+    assert answer.body == {"slots": [{"id": "1", "rewardActionId": "b"}], "eventId": "7"}
+    reward = {"Reward": [{"slot_id": 1, "Value": 3}]}
+    assert service.call(f"{V1}/multislot/events/7/reward", reward).status == 204
+    assert end_waits(site, service).status()["reward_sum"] == 3
+    offered = [[action["_tag"] for action in line["c"]["_multi"]] for line in site.export()[0]]
+    assert offered == [["h"], ["h"], ["h"], ["b"]]
+
+
+def test_requests_as_plugins_and_notebooks_send_them_are_answered(site, until):
+    from datetime import datetime
+
+    service = site.serve(wait=0.1)
+    first = service.call(f"{V1}/model/properties").body
+    request = {
+        "contextFeatures": [{"region": [], "client": {"system": "Linux", "maker": None}}],
+        "actions": [{"id": post, "features": [{"words": {"hello": 1}}]} for post in (3, 14, 15)],
+        "excludedActions": [3],
+    }
+    for path in (f"{V1}/rank", f"/{V1}/rank"):
+        answer = service.call(path, request)
+        assert answer.status == 201
+        assert answer.body["rewardActionId"] in ("14", "15")
+    assert service.call(f"{V1}/status").body["decisions"] == service.settled()["learned"] == 2
+    later = service.call(f"{V1}/model/properties").body
+    assert later["creationTime"] == first["creationTime"]
+    before, after = (datetime.fromisoformat(each["lastModifiedTime"]) for each in (first, later))
+    assert before < after
+
+
+def test_bags_of_values_are_learned(site):
+    service = site.serve(wait=0.1)
+    for amounts in ([250, 500], [100, 200, 300], [50]):
+        features = [{"sizes": amounts, "cart": [{"price": amount} for amount in amounts]}]
+        answer = service.rank(actions=[{"id": "a", "features": features}], contextFeatures=features)
+        assert answer.status == 201
+    assert service.settled()["learned"] == site.export()[1].observations == 3
+
+
+@pytest.mark.parametrize("agent", ["Ranker", "Bandit"])
+def test_the_ranking_is_by_predicted_reward_around_the_excluded(site, agent):
+    import lmcts
+
+    rates = dict(zip("fcadbe", [0.05, 0.4, 0.95, 0.25, 0.55, 0.15], strict=True))
+    model = lmcts.Ranker(seed=0) if agent == "Ranker" else lmcts.Bandit(rates, seed=0)
+    played = list(rates) * 400
+    rewards = [float(row // 6 % 20 < 20 * rates[name]) for row, name in enumerate(played)]
+    model.update([{}] * 2400, [{"id": n} for n in played] if agent == "Ranker" else played, rewards)
+    model.save(site.folder / "model.lmcts")
+    service = site.serve("--model", site.folder / "model.lmcts", "--floor", 0.5)
+    for number in range(12):
+        answer = service.rank(rates, eventId=f"e{number}").body
+        chosen = answer["rewardActionId"]
+        assert [each["id"] for each in answer["ranking"]] == [chosen, *"abcdef".replace(chosen, "")]
+        assert service.rank(rates, eventId=f"e{number}").body == answer
+
+        answer = service.rank(rates, excludedActions=["f", "a"]).body
+        first, *rest = answer["rewardActionId"] + "bcde".replace(answer["rewardActionId"], "")
+        assert [each["id"] for each in answer["ranking"]] == ["f", first, "a", *rest]
+
+
+def test_slots_that_have_only_ids_each_learn_their_own_best_action(site, end_waits):
+    best = {"s0": "c", "s1": "a"}
+    service = site.serve("--floor", 1)
+    for _ in range(120):
+        answer = service.rank("abcd", slots=slots("a", "b")).body
+        earned = [
+            {"slotId": slot["id"], "value": int(slot["rewardActionId"] == best[slot["id"]])}
+            for slot in answer["slots"]
+        ]
+        service.call(f"{V1}/multislot/events/{answer['eventId']}/reward", {"reward": earned})
+    end_waits(site, service).stop()
+    service = site.serve()
+    pages = [service.rank("abcd", slots=slots("a", "b")).body["slots"] for _ in range(30)]
+    right = [slot["rewardActionId"] == best[slot["id"]] for page in pages for slot in page]
+    assert sum(right) >= 48
+
+
+def test_slots_are_filled_with_the_probabilities_that_are_logged(launcher):
+    import numpy as np
+
+    import lmcts
+    from lmcts._agents.adapters import adapt
+
+    ranker, items = lmcts.Ranker(seed=0), [{"id": name} for name in "abcd"]
+    ranker.update(
+        [{}] * 12, items * 3, [0.3, 0.1, 0.9, 0.6, 0.8, 0.5, 0.2, 0.4, 0.7, 0.3, 0.4, 0.1]
+    )
+    offers, surplus = [{0, 1, 2}, {0, 1, 2, 3}], np.zeros((2, 4))
+    for _ in range(2000):
+        filled = adapt(ranker).fill_slots([{}, {}], items, offers, 0.1)
+        assert filled[0][1][3] == filled[1][1][filled[0][0]] == 0
+        for slot, (arm, chances) in enumerate(filled):
+            assert sum(chances) == pytest.approx(1)
+            surplus[slot] += np.eye(4)[arm] - chances
+    assert np.abs(surplus).max() < 4 * np.sqrt(2000 / 4)

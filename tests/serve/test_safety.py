@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import example, given
@@ -19,7 +20,8 @@ def basic(credentials):
 def test_only_the_health_check_answers_without_the_key(service):
     wrong = [{}, {KEY: ""}, {KEY: service.key[:-1]}, {KEY: "é"}, basic("me:x"), basic(service.key)]
     wrong += [{"Authorization": "Basic ?"}, {"Authorization": "Bearer x"}]
-    paths = ["/", "/page.js", "/status", "/status/history", "/metrics", "/openapi.json", "/nothing"]
+    paths = ["/", "/page.js", "/personalizer/v1.0/status", "/personalizer/model/properties"]
+    paths += ["/status", "/status/history", "/metrics", "/openapi.json", "/nothing"]
     for headers in wrong:
         answers = [service.call(path, headers=headers) for path in paths]
         answers.append(service.call(RANK, {"actions": service.actions("ab")}, headers=headers))
@@ -90,7 +92,7 @@ def test_malformed_and_extreme_events_are_refused_at_the_door(site, end_waits):
         assert service.call(RANK, body).refusal == (400, "InvalidRankRequest"), body[-40:]
     assert service.call(RANK, b"\xef\xbb\xbf" + around % b"1").status == 201
     event = service.rank().body["eventId"]
-    for value in (float("nan"), float("inf"), 1e300, 1.5, -2, 10**400, "1", None, True):
+    for value in (float("nan"), float("inf"), 10**400, "1", None, True):
         assert service.reward(event, value).refusal == (400, "InvalidRewardRequest"), value
     assert service.reward("\0", 1).status == 400
     assert service.reward(event, -1).status == 204
@@ -112,43 +114,42 @@ VALUES = st.recursive(
 
 @given(st.lists(st.tuples(*[st.dictionaries(NAMES, VALUES, max_size=3)] * 2), max_size=8))
 @example([({"a": 1, "a.b": [1, 2]}, {"_text": 3}), ({"a": {"b": [1, 2]}, "a.b": [3, 4]}, {})])
-def test_whatever_passes_the_door_of_an_up_to_date_worker_is_learned(launcher, requests):
+def test_whatever_passes_the_door_is_learned(launcher, requests):
     import warnings
-    from types import SimpleNamespace
-
-    import msgspec
 
     import lmcts
     from lmcts._agents.adapters import adapt
-    from lmcts.serve._http import choosing
-    from lmcts.serve._learning import training
-    from lmcts.serve._protocol import messages
+    from lmcts.serve._http.decision_routes import _decide
+    from lmcts.serve._learning.training import train
+    from lmcts.serve._protocol.messages import RankRequest, Refusal
+    from lmcts.serve._storage import journal
 
-    ranker, tally, passed = adapt(lmcts.Ranker(seed=0)), training.TrainingCounts(), 0
+    ranker, refusals, passed = adapt(lmcts.Ranker(seed=0)), [], 0
     for context, item in [({}, {}), *requests]:
         fields = {"contextFeatures": [context], "actions": [{"id": "a", "features": [item]}]}
-        body = json.dumps(fields).encode()
-        try:
-            choices = choosing.choose(ranker, messages.decode(body, messages.RankRequest), body, 0)
-        except (ValueError, TypeError):
-            continue
-        passed += 1
-        event = SimpleNamespace(id="e", active=True, request=body, rewards=None)
-        event.choices, event.default_reward = msgspec.json.encode(choices), passed % 2
-        with warnings.catch_warnings(action="ignore"):
-            list(training.train(ranker, [event], tally))
-    assert tally.refusals == {}
+        with warnings.catch_warnings(action="ignore"), suppress(Refusal):
+            made = _decide(ranker, json.dumps(fields).encode(), RankRequest, 0.0, None)
+            passed += 1
+            event = journal.played("e", made.request, made.choices, None, passed % 2)
+            list(train(ranker, journal.decode(journal.encode([event])), refusals))
+    assert refusals == []
     assert ranker.agent.observations == passed > 0
 
 
-def test_events_that_contradict_each_other_do_not_stop_the_learner(sqlite, end_waits, until):
-    service = sqlite.serve()
-    for length in (2, 2, 3, 2, 2):
-        assert service.rank(contextFeatures=[{"embedding": [0.5] * length}]).status == 201
-    service = end_waits(sqlite, service)
-    assert service.status().items() >= {"learned": 4, "refused": 1}.items()
-    assert sqlite.export()[1].observations == 4
-    until(lambda: service.rank(contextFeatures=[{"embedding": [0.5] * 3}]).status == 400)
+def test_events_that_a_new_model_refuses_do_not_stop_the_learner(site, end_waits, until):
+    import lmcts
+
+    service = site.serve()
+    for action in "aazaa":
+        service.reward(service.rank(action).body["eventId"], 1)
+    lmcts.Bandit(["a", "b"]).save(site.folder / "model.lmcts")
+    service = end_waits(site, service, "--model", site.folder / "model.lmcts")
+    expected = {"learned": 4, "refused": 1, "reward_sum": 4}
+    until(lambda: service.status().items() >= expected.items())
+    service = end_waits(site, service)  # A successor meets that event again.
+    until(lambda: service.learner() in service.command.children())
+    assert service.status().items() >= expected.items()
+    assert site.export()[1].observations == 4
 
 
 def test_users_text_stays_text(site, end_waits):
@@ -180,27 +181,6 @@ def test_users_text_stays_text(site, end_waits):
     assert samples["lmcts_request_seconds_bucket", "+Inf", "rank"] == 1
 
 
-def test_old_events_are_deleted_once_they_are_learned(site, until):
-    from lmcts.serve._storage.tables import events
-
-    def logged():
-        with site.opened() as engine, engine.connect() as connection:
-            return {row.id for row in connection.execute(events.select())}
-
-    service = site.serve()
-    for event in ("old", "recent", "waiting"):
-        service.rank(eventId=event)
-    service.stop()
-    with site.opened() as engine, engine.begin() as connection:
-        for event, days in {"old": 2.1, "recent": 1.9}.items():
-            aged = events.update().values(due=events.c.time - days * 86_400)
-            connection.execute(aged.where(events.c.id == event))
-    service = site.serve("--retention-days", 2)
-    until(lambda: "old" not in logged())
-    assert logged() == {"recent", "waiting"}
-    assert service.status().items() >= {"decisions": 3, "learned": 2}.items()
-
-
 def test_a_database_password_is_never_printed(sqlite):
     import socket
 
@@ -223,7 +203,7 @@ def test_a_database_password_is_never_printed(sqlite):
         "--workers 0",
         "--port 70000",
         "--reward-wait nan",
-        "--default-reward 2",
+        "--default-reward 2 --reward-range 0 1",
         "--reward-range 1 0",
         "--reward-aggregation mean",
         "--floor 2",

@@ -57,10 +57,19 @@ def test_release_2s_database_predicts_as_recorded_and_goes_on_learning(site):
     assert service.activate("deferred").status == 204
     assert service.rank(eventId="new").status == 201
     service.stop()
-    with site.opened() as engine, engine.begin() as connection:  # The waits end now.
-        now = time.time()
-        connection.exec_driver_sql(f"UPDATE events SET due = {now} WHERE due > {now}")
-    after = site.serve().settled()
+    for table in ("events", "pending"):
+        site.sql(f"UPDATE {table} SET due = due - 1e6 WHERE due > {time.time()}")
+    service = site.serve()
+    after = service.settled()
     assert after["learned"] == status["learned"] + 4
     assert after["reward_sum"] == status["reward_sum"] + 0.75
     assert site.export()[1].observations == model.observations + 4
+
+    late = next(
+        line["EventId"] for line in lines if line["_label_cost"] == 0 and "_slot" not in line
+    )
+    site.sql(f"UPDATE events SET rewards = NULL WHERE id = '{late}'")
+    assert service.reward(late, 1).status == 204
+    assert service.settled()["reward_sum"] == after["reward_sum"] + 1
+    assert site.sql("SELECT kept_slots, deleted_slots FROM loops") == [(after["learned_slots"], 0)]
+    assert site.sql("SELECT sum(plays) FROM plays") == [(after["learned_slots"],)]

@@ -82,11 +82,21 @@ void ActionModel::add_to_backlog(const Batch& batch) {
     const float weight = forest::moderate(batch.weight(row));
     if (batch.rewards[row] == 0 || weight == 0) continue;
     posterior().summary().to_row(batch.features + row * posterior().dim(), row_.data());
-    backlog_->offer(row_.data(), {0, weight, static_cast<std::int32_t>(batch.head(row))}, stream_);
+    backlog_->offer(row_.data(),
+                    {0, weight, static_cast<std::int32_t>(batch.head(row)), 0, batch.first + row},
+                    stream_);
   }
 }
 
-void ActionModel::learn(const Batch& batch, const Poll& poll) {
+void ActionModel::forget_rows(Index keep) {
+  const Index number = observations() - keep;
+  main_.drop_rows_before(number);
+  if (size_) size_->drop_rows_before(number);
+  if (backlog_) backlog_->drop_before(number);
+}
+
+void ActionModel::learn(Batch batch, const Poll& poll) {
+  batch.first = batch.replaced ? 0 : observations();
   if (!parts_) return main_.learn(batch, stream_, poll);
   const TwoParts before = *parts_;
   for (Index row = 0; row < batch.rows; ++row) {
@@ -115,24 +125,40 @@ void ActionModel::learn(const Batch& batch, const Poll& poll) {
 
 void ActionModel::learn_parts(const Batch& batch, const Poll& poll) {
   if (!parts_->has_chance()) return main_.learn(batch, stream_, poll);
+  Vector replaced;
   rewards_.resize(batch.rows);
-  for (Index row = 0; row < batch.rows; ++row) rewards_[row] = batch.rewards[row] != 0;
-  main_.learn({batch.rows, batch.features, rewards_.data(), batch.weights, batch.heads}, stream_,
-              poll);
+  for (Index row = 0; row < batch.rows; ++row) {
+    rewards_[row] = batch.rewards[row] != 0;
+    if (batch.replaced) replaced.push_back(batch.replaced[row] != 0);
+  }
+  Batch of_chance = batch;
+  of_chance.rewards = rewards_.data();
+  of_chance.replaced = batch.replaced ? replaced.data() : nullptr;
+  main_.learn(of_chance, stream_, poll);
   if (!size_) return;
+  learn_sizes(batch, false, poll);
+  if (batch.replaced) learn_sizes(batch, true, poll);
+}
+
+// The rows that the size part has `already`, or the non-zero ones that it has not. One whose reward
+// has become zero cannot be taken out, and gets the mean size.
+void ActionModel::learn_sizes(const Batch& batch, bool already, const Poll& poll) {
+  Vector replaced;
   for (Vector* column : {&features_, &rewards_, &weights_}) column->clear();
   slots_.clear();
   for (Index row = 0, dim = posterior().dim(); row < batch.rows; ++row) {
-    if (batch.rewards[row] == 0) continue;
+    const double before = batch.replaced ? batch.replaced[row] : 0, reward = batch.rewards[row];
+    if (already ? before == 0 : before != 0 || reward == 0) continue;
     features_.insert(features_.end(), batch.features + row * dim, batch.features + (row + 1) * dim);
-    rewards_.push_back(batch.rewards[row]);
+    rewards_.push_back(reward != 0 ? reward : size_->posterior().summary().reward_mean());
     weights_.push_back(batch.weight(row));
     slots_.push_back(batch.head(row));
+    if (already) replaced.push_back(before);
   }
   if (slots_.empty()) return;
-  size_->learn(
-      {std::ssize(slots_), features_.data(), rewards_.data(), weights_.data(), slots_.data()},
-      stream_, poll);
+  size_->learn({std::ssize(slots_), features_.data(), rewards_.data(), weights_.data(),
+                slots_.data(), already ? replaced.data() : nullptr, batch.first},
+               stream_, poll);
 }
 
 void ActionModel::prepare(const Poll& poll) {

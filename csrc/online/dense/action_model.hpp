@@ -29,7 +29,9 @@ class ActionModel {
   void drop_action(Index slot);
 
   // If `poll` throws, part of the batch has been learned.
-  void learn(const Batch& batch, const Poll& poll = kNoPoll);
+  void learn(Batch batch, const Poll& poll = kNoPoll);
+  // Stores no row but those of the newest `keep` observations.
+  void forget_rows(Index keep);
 
   // (rows, k): for each context, the best actions under one fresh draw.
   void rank(const Request& request, Index k, Index* out, const Poll& poll = kNoPoll);
@@ -62,6 +64,7 @@ class ActionModel {
   ActionRegression started_part(Family family, double reward, const Poll& poll);
   void add_to_backlog(const Batch& batch);
   void learn_parts(const Batch& batch, const Poll& poll);
+  void learn_sizes(const Batch& batch, bool already, const Poll& poll);
   void prepare(const Poll& poll);
   Scores& finished_scores(const Request& request, Index i, Purpose purpose);
 

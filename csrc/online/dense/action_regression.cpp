@@ -95,6 +95,10 @@ void ActionRegression::learn(const Batch& batch, Stream& stream, const Poll& pol
   Index first = 0;
   for (Index row = 0; row < batch.rows; ++row) {
     if (row % 16 == 15) poll();
+    if (batch.replaced) {
+      posterior_.revise(batch, row);
+      continue;
+    }
     if (!adapt_discount(batch, row, posterior_.learn(batch, row, poll)) || !forest_) continue;
     forest_.emplace(posterior_.options().discount, posterior_.dim(), posterior_.heads());
     first = row;
@@ -107,10 +111,20 @@ void ActionRegression::learn(const Batch& batch, Stream& stream, const Poll& pol
     if (batch.weight(row) == 0) continue;
     posterior_.summary().to_row(batch.features + row * posterior_.dim(), row_.data());
     const forest::Sample::Entry entry{batch.rewards[row], forest::moderate(batch.weight(row)),
-                                      static_cast<std::int32_t>(batch.head(row))};
-    forest_->add(row_.data(), entry, *this, stream);
+                                      static_cast<std::int32_t>(batch.head(row)), 0,
+                                      batch.first + row};
+    if (!batch.replaced) {
+      forest_->add(row_.data(), entry, *this, stream);
+    } else if (batch.replaced[row] != entry.reward) {
+      forest_->revise(row_.data(), entry, batch.replaced[row], *this, stream);
+    }
   }
   forest_->fit(batch.rows, *this, stream, poll);
+}
+
+void ActionRegression::drop_rows_before(Index number) {
+  posterior_.drop_rows_before(number);
+  if (forest_) forest_->drop_rows_before(number);
 }
 
 // Scaling the features that have never varied in the row is the same as scaling their coefficients

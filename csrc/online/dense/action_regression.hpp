@@ -31,6 +31,7 @@ class ActionRegression final : forest::BaseModel {
   void add_actions(Index count);
   void drop_action(Index slot);
   void learn(const Batch& batch, Stream& stream, const Poll& poll);
+  void drop_rows_before(Index number);
 
   // The members below fill these, and need the posterior prepared.
   Scores& scores() { return scores_; }

@@ -59,7 +59,16 @@ void History::thin() {
     survivor.lowest_curvature = curvature - (curvature - survivor.lowest_curvature) / growth;
     importance_.set(kept, importance_[kept] + importance_[gone]);
   }
+  remove(gone);
+}
 
+void History::drop_before(Index number) {
+  for (Index i = size() - 1; i >= 0; --i) {
+    if (entries_[i].number < number) remove(i);
+  }
+}
+
+void History::remove(Index gone) {
   const Index last = size() - 1;
   std::copy_n(rows_[last], gone < last ? rows_.stride() : 0, rows_[gone]);
   entries_[gone] = entries_[last];
@@ -69,10 +78,11 @@ void History::thin() {
   rows_.resize(last);
 }
 
-void History::add(const Vector& row, const Expansion& expansion, double weight, double variance) {
+void History::add(const Vector& row, const Expansion& expansion, double weight, double variance,
+                  Index number) {
   if (size() >= capacity_) thin();
   rows_.append(row.data());
-  entries_.push_back({expansion, weight / decay_});
+  entries_.push_back({expansion, weight / decay_, number});
   weigh(size() - 1, expansion.point, variance);
 }
 
@@ -105,6 +115,7 @@ void History::archive(Archive& archive, Index width) {
   archive.each("history.lowest_curvature", entries_, &Entry::lowest_curvature);
   archive.each("history.weight", entries_, &Entry::weight, 0);
   archive.each("history.variance", entries_, &Entry::variance, 0);
+  if (archive.optional("history.number")) archive.each("history.number", entries_, &Entry::number);
   importance_.archive(archive, size());
   archive.number("history.decay", decay_, kLowestDecay);
   archive.number("history.typical_variance", typical_variance_);

@@ -27,7 +27,10 @@ class History {
   void discount(double factor);
 
   // `variance` is the posterior variance of the row's linear predictor.
-  void add(const Vector& row, const Expansion& expansion, double weight, double variance);
+  void add(const Vector& row, const Expansion& expansion, double weight, double variance,
+           Index number);
+  // Drops the rows whose `number` is lower. Their expansions stay in the quadratic loss.
+  void drop_before(Index number);
 
   // Moves row i's expansion toward `predictor`, and returns the change in its loss.
   Terms reexpand(Index i, double predictor, double variance);
@@ -38,6 +41,7 @@ class History {
   struct Entry {
     Expansion expansion;
     double weight = 0;
+    Index number = 0;  // At least so many observations came before it.
     double variance = 0;
     // A survivor may not take back curvature that its partners gave, which lies in other
     // directions, or the loss would cease to be convex.
@@ -46,6 +50,7 @@ class History {
 
   void weigh(Index i, double predictor, double variance);
   void thin();
+  void remove(Index i);
 
   Family family_;
   Index capacity_ = 0;

@@ -180,8 +180,8 @@ Quadratic::Forecast Posterior::learn(const Batch& batch, Index row, const Poll& 
     head = last ? std::exchange(blank_, std::nullopt) : blank_;
   }
   summary_.to_row(features, row_.data());
-  const auto forecast =
-      head->target.learn(row_, reward - summary_.reward_origin(), weight, setting(*head, poll));
+  const auto forecast = head->target.learn(row_, reward - summary_.reward_origin(), weight,
+                                           batch.first + row, setting(*head, poll));
   head->chain.target_moved();
   return forecast;
 }
@@ -196,6 +196,25 @@ bool Posterior::adapt_discount(const Batch& batch, Index row, std::uint64_t acti
   if (factor >= AdaptiveDiscount::kChangeFactor) return false;
   renew_prior(true);
   return true;
+}
+
+void Posterior::revise(const Batch& batch, Index row) {
+  std::optional<Head>& head = heads_[batch.head(row)];
+  const double before = batch.replaced[row], after = batch.rewards[row];
+  if (!head || before == after) return;
+  summary_.to_row(batch.features + row * dim(), row_.data());
+  const double origin = summary_.reward_origin();
+  summary_.replace_reward(before, after,
+                          head->target.revise(row_, before - origin, after - origin));
+  head->chain.target_moved();
+  ++unprepared_rows_;
+  prior_due_ = !options_.ridge;
+  prepared_ = false;
+}
+
+void Posterior::drop_rows_before(Index number) {
+  each_head([&](Head& head) { head.target.drop_rows_before(number); });
+  prepared_ = false;
 }
 
 void Posterior::prepare(const Poll& poll) {

@@ -28,6 +28,9 @@ struct Batch {
   const double* rewards = nullptr;
   const double* weights = nullptr;  // Null for ones.
   const Index* heads = nullptr;     // Null for head 0.
+  // If given, the rows were learned before with these rewards, and are no new observations.
+  const double* replaced = nullptr;
+  Index first = 0;  // At least so many observations came before its first row.
 
   double weight(Index row) const { return weights ? weights[row] : 1; }
   Index head(Index row) const { return heads ? heads[row] : 0; }
@@ -68,6 +71,10 @@ class Posterior {
   // a model on top of this one. The other arguments are as in `AdaptiveDiscount::Outcome`.
   bool adapt_discount(const Batch& batch, Index row, std::uint64_t action, double mean,
                       double predictor_variance, double curvedness = 0);
+
+  // For a row of a batch that has `replaced`.
+  void revise(const Batch& batch, Index row);
+  void drop_rows_before(Index number);
 
   // Does the work that the members above left. The members below need it done. If `poll` throws,
   // nothing is lost.

@@ -107,6 +107,14 @@ bool Summary::observe(const double* features, double reward, double weight) {
   return true;
 }
 
+void Summary::replace_reward(double before, double after, double weight) {
+  Moments all{discounted_weight_, rewards_.mean, rewards_.squares};
+  all.replace(before - rewards_.origin, after - rewards_.origin, weight);
+  rewards_.observe(after, 0, 0);
+  rewards_.mean = all.mean;
+  rewards_.squares = all.squares;
+}
+
 bool Summary::renewal_due() const {
   // A renewal costs as much as dim/8 rounds or so, which spaces the early ones when dim is large.
   if (recent_.rows < std::min(rows_ - recent_.rows, dim() / 8)) return false;

@@ -36,6 +36,8 @@ class Summary {
   // Takes in a row of positive weight. True if the prior should now be renewed.
   bool observe(const double* features, double reward, double weight);
 
+  void replace_reward(double before, double after, double weight);
+
   // The features that the last row was the first to vary.
   const std::vector<Index>& newly_varied() const { return newly_varied_; }
   bool varied(Index feature) const { return columns_[feature].values > 1; }

@@ -67,7 +67,7 @@ void Target::prior_changed(bool at_once) {
   prepared_ = false;
 }
 
-Quadratic::Forecast Target::learn(const Vector& row, double reward, double weight,
+Quadratic::Forecast Target::learn(const Vector& row, double reward, double weight, Index number,
                                   const Setting& setting) {
   const bool quadratic = options_.quadratic();
   if (quadratic && unprepared_rows_ >= kRowsWorthRefactoring && quadratic_.needs_refactoring()) {
@@ -88,7 +88,7 @@ Quadratic::Forecast Target::learn(const Vector& row, double reward, double weigh
       control_variates_.catch_up(quadratic_.preconditioner());
     }
     const double narrowing = 1 + weight * at.curvature * forecast.variance;
-    history_.add(row, at, weight, forecast.variance / narrowing);
+    history_.add(row, at, weight, forecast.variance / narrowing, number);
     const double pearson = (reward - at.mean) * (reward - at.mean) / at.curvature * narrowing;
     pearson_squares_ += weight * std::fmin(pearson, 1e50);
     rows_to_reexpand_ += kReexpandedPerRow;
@@ -99,6 +99,30 @@ Quadratic::Forecast Target::learn(const Vector& row, double reward, double weigh
   mode_moved_ = true;
   prepared_ = false;
   return forecast;
+}
+
+// The loss is linear in the reward, so this needs no stored row.
+double Target::revise(const Vector& row, double before, double after) {
+  const double change = after - before;
+  const auto family = facts(options_.family);
+  const double room = (change > 0 ? family.highest_reward : family.lowest_reward) - rewards_.mean;
+  const double weight = std::clamp(std::min(1.0, room / change) * rewards_.weight, 0.0, 1.0);
+  const double square = options_.quadratic() ? change * (after + before) : 0;
+  quadratic_.revise(row.data(), Terms{0, change, square} * weight);
+  rewards_.replace(before, after, weight);
+  if (!options_.quadratic()) {
+    pearson_squares_ = std::max(pearson_squares_, rewards_.squares / std::max(rewards_.mean, 1e-9));
+    rows_to_reexpand_ += kReexpandedPerRow;
+  }
+  ++unprepared_rows_;
+  prepared_ = false;
+  return weight;
+}
+
+// The pool and the whitened rows hold recent rows too, and a renewal clears them.
+void Target::drop_rows_before(Index number) {
+  history_.drop_before(number);
+  prior_changed(true);
 }
 
 PriorLoss Target::next_prior(const Setting& setting) const {

@@ -32,8 +32,12 @@ class Target {
 
   // Returns the row's forecast from before it was learned. A gaussian target skips that within a
   // long batch, unless the options need it.
-  Quadratic::Forecast learn(const Vector& row, double reward, double weight,
+  Quadratic::Forecast learn(const Vector& row, double reward, double weight, Index number,
                             const Setting& setting);
+  // A row that was learned with the reward `before` takes another. Returns the weight that it took
+  // the row to have, which is less than 1 where a discount has left less.
+  double revise(const Vector& row, double before, double after);
+  void drop_rows_before(Index number);
 
   // Makes it ready for the members below, after any of those above. Renewals that can wait take
   // from `budget`, in multiplications.

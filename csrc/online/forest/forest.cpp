@@ -28,6 +28,12 @@ constexpr double kErrorOverNoise = 2;
 // a region where it has hardly been played. Each action's draw is its own, so a little goes far.
 constexpr double kCorrectionShare = 0.1, kUntriedShare = 0.05;
 
+// A saved sample must not hold one person's exact reward, so it keeps about eight bits.
+double rounding_step(double reward, const Units& units) {
+  const double distance = std::max(std::fabs(reward - units.centre), units.size);
+  return std::ldexp(1.0, std::max(std::ilogb(distance) - 7, -1000));
+}
+
 }  // namespace
 
 Forest::Forest(double discount, Index dim, Index actions) : actions_(actions), sample_(discount) {
@@ -61,17 +67,12 @@ void Forest::drop_action(Index action) {
 
 void Forest::add(const double* row, Sample::Entry entry, BaseModel& base, Stream& stream) {
   if (sample_.width() == 1) return;
-  // A saved sample must not hold one person's exact reward, so it keeps about eight bits.
   const Units units = base.units();
-  const auto step_at = [&](double reward) {
-    const double distance = std::max(std::fabs(reward - units.centre), units.size);
-    return std::ldexp(1.0, std::max(std::ilogb(distance) - 7, -1000));
-  };
-  const double step = step_at(entry.reward);
+  const double step = rounding_step(entry.reward, units);
   entry.reward -= std::remainder(entry.reward, step);
   if (sample_.size() == 1) {  // The first reward came before any spread was known.
     double& first = sample_[0].reward;
-    lowest_reward_ = first -= std::remainder(first, step_at(first));
+    lowest_reward_ = first -= std::remainder(first, rounding_step(first, units));
   }
   lowest_reward_ = std::min(lowest_reward_, entry.reward);
   const auto [place, copy] = sample_.offer(row, entry, stream, 2 * step);
@@ -84,17 +85,49 @@ void Forest::add(const double* row, Sample::Entry entry, BaseModel& base, Stream
     return;
   }
   neighbours_.update(sample_, place);
-  // A rare reward changes more than a common one, so it pays for more work.
-  const double surprise = std::pow(units.of(entry.reward), 2);
-  const double novelty = std::max(1.0, std::min(surprise / 2, 64.0));
-  trees_owed_ += kTrees / kNewPerRegrowth * (1 + surprise) / 2 / sample_.size();
-  examples_owed_ += examples_per_row(sample_.size()) * novelty;
+  owe_work(entry.reward, units);
   const double error = entry.reward - base.mean(sample_.row(place), entry);
   for (int t = 0; t < kTrees; ++t) {
     if (trees_[t].empty()) continue;
     sample_[place].residuals[t] = moderate(error / trees_[t].units().size);
     trees_[t].add(sample_.row(place), sample_[place], t);
   }
+}
+
+// A rare reward changes more than a common one, so it pays for more work.
+void Forest::owe_work(double reward, const Units& units) {
+  const double surprise = std::pow(units.of(reward), 2);
+  const double novelty = std::max(1.0, std::min(surprise / 2, 64.0));
+  trees_owed_ += kTrees / kNewPerRegrowth * (1 + surprise) / 2 / sample_.size();
+  examples_owed_ += examples_per_row(sample_.size()) * novelty;
+}
+
+void Forest::revise(const double* row, const Sample::Entry& entry, double before, BaseModel& base,
+                    Stream& stream) {
+  const double change = entry.reward - before;
+  const Index place = sample_.find(row, entry.action, before, std::fabs(change) / 4, stream);
+  if (place < 0) return;
+  Sample::Entry &held = sample_[place], taken_back = held;
+  taken_back.weight = -held.weight;
+  held.reward += change / std::max(1.0f, held.weight);
+  held.reward -= std::remainder(held.reward, rounding_step(held.reward, base.units()));
+  lowest_reward_ = std::min(lowest_reward_, held.reward);
+  for (int t = 0; t < kTrees; ++t) {
+    if (trees_[t].empty()) continue;
+    const double moved = (held.reward - taken_back.reward) / trees_[t].units().size;
+    held.residuals[t] = moderate(held.residuals[t] + moved);
+    trees_[t].add(sample_.row(place), taken_back, t);
+    trees_[t].add(sample_.row(place), held, t);
+  }
+  owe_work(held.reward, base.units());
+}
+
+void Forest::drop_rows_before(Index number) {
+  const Index before = sample_.size();
+  sample_.drop_before(number);
+  neighbours_.recode(sample_);
+  if (before > 0) trees_owed_ += kTrees / kNewPerRegrowth * (before - sample_.size()) / before;
+  if (sample_.size() < kFewestSampled) trees_ = {};
 }
 
 void Forest::regrow(int index, BaseModel& base, Stream& stream) {

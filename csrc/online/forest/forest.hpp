@@ -46,6 +46,12 @@ class Forest {
   void add(const double* row, Sample::Entry entry, BaseModel& base, Stream& stream);
   void fit(Index new_rows, BaseModel& base, Stream& stream, const Poll& poll);
 
+  // A row that was added with the reward `before` takes the entry's. `fit` follows.
+  void revise(const double* row, const Sample::Entry& entry, double before, BaseModel& base,
+              Stream& stream);
+  // Drops the rows whose `number` is lower. The trees keep their sums until they are grown again.
+  void drop_rows_before(Index number);
+
   // Whether it has rows enough to say anything.
   bool active() const { return !trees_[0].empty() || !trees_[kTrees - 1].empty(); }
   // From 0, while the base model is as good, to 1.
@@ -64,6 +70,7 @@ class Forest {
  private:
   static constexpr double kHighestReward = 1e300;
 
+  void owe_work(double reward, const Units& units);
   void regrow(int index, BaseModel& base, Stream& stream);
   void train_stacking(BaseModel& base, Stream& stream);
 

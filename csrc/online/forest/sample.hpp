@@ -29,7 +29,8 @@ class Sample {
     double reward = 0;
     float weight = 0;
     std::int32_t action = 0;
-    double tag = 0;  // The base model's own, such as the row's number or its forecast.
+    double tag = 0;    // The base model's own, such as the row's number or its forecast.
+    Index number = 0;  // At least so many observations came before it.
     // Bit t is set if the row helped to choose tree t's splits.
     std::uint32_t shaped = 0;
     // What each tree counted as its residual, in that tree's units.
@@ -70,6 +71,35 @@ class Sample {
     }
     offered_ = before > 0 ? offered_ * size() / before : 0;
     index_contexts();
+  }
+
+  void drop_before(Index number) {
+    const Index before = size();
+    for (Index i = size() - 1; i >= 0; --i) {
+      if (entries_[i].number < number) remove(i);
+    }
+    offered_ = before > 0 ? offered_ * size() / before : 0;
+    index_contexts();
+  }
+
+  // The place of a row that was offered, or −1. It is the nearest, by the Canberra distance, of
+  // those with this action and about this reward. A full sample has it only by chance.
+  Index find(const double* features, Index action, double reward, double tolerance,
+             Stream& stream) const {
+    if (size() >= capacity(width_) && stream.uniform() * offered_ > size()) return -1;
+    Index found = -1;
+    double least = width_;
+    for (Index i = 0; i < size() && least > 0; ++i) {
+      const Entry& entry = entries_[i];
+      if (entry.action != action || std::fabs(entry.reward - reward) > tolerance) continue;
+      double distance = 0;
+      for (Index j = 1; j < width_ && distance < least; ++j) {
+        const double a = row(i)[j], b = moderate(features[j], 1e30);
+        if (a != b) distance += std::fabs(a - b) / (std::fabs(a) + std::fabs(b));
+      }
+      if (distance < least) std::tie(found, least) = std::pair(i, distance);
+    }
+    return found;
   }
 
   struct Kept {
@@ -113,6 +143,7 @@ class Sample {
     if (archive.optional("sample.tag", std::ranges::any_of(entries_, &Entry::tag))) {
       archive.each("sample.tag", entries_, &Entry::tag);
     }
+    if (archive.optional("sample.number")) archive.each("sample.number", entries_, &Entry::number);
     archive.each("sample.shaped", entries_, &Entry::shaped);
     for (Entry& entry : entries_)
       archive.values("sample.residuals", entry.residuals.data(), kTrees);

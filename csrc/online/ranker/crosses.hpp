@@ -141,6 +141,7 @@ struct lmcts::online::sparse::Source {
   Side context, item;
   Index position = ranker::kNoPosition;
   Index version = 0;  // Of the schemas that scored its sides.
+  Index number = 0;   // At least so many observations came before it.
 
   // Calls `visit(cross, item term)`.
   template <class Visit>

@@ -158,6 +158,7 @@ void Curves::add(const Regression& model, const Encoder& encoder) {
     forest_.emplace(model.settings().discount, 0, 1);
   }
   for (sparse::Store::Number number = store.end() - count; number != store.end(); ++number) {
+    if (store[number].weight == 0) continue;
     const Source& source = *store[number].source;
     const auto [action, is_new] = actions_.insert(identity_of(source.item));
     if (actions_.size() > kMostActions) {
@@ -172,9 +173,25 @@ void Curves::add(const Regression& model, const Encoder& encoder) {
     encode(source.context);
     Base base(*this, model, encoder);
     const float weight = forest::moderate(store[number].weight);
-    forest_->add(row_.data(), {store[number].reward, weight, std::int32_t(action), double(number)},
-                 base, stream_);
+    forest_->add(
+        row_.data(),
+        {store[number].reward, weight, std::int32_t(action), double(number), source.number}, base,
+        stream_);
   }
+}
+
+void Curves::revise(const Regression& model, const Encoder& encoder, const sparse::Source& source,
+                    double before, double after) {
+  const Action* action = actions_.find(identity_of(source.item));
+  if (!forest_ || !action) return;
+  encode(source.context);
+  Base base(*this, model, encoder);
+  forest_->revise(row_.data(), {after, 1, std::int32_t(actions_.index_of(*action))}, before, base,
+                  stream_);
+}
+
+void Curves::drop_rows_before(Index number) {
+  if (forest_) forest_->drop_rows_before(number);
 }
 
 void Curves::fit(const Regression& model, const Encoder& encoder, Index new_rows,

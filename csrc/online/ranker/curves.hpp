@@ -21,6 +21,11 @@ class Curves {
   void add(const Regression& model, const Encoder& encoder);
   void fit(const Regression& model, const Encoder& encoder, Index new_rows, const Poll& poll);
 
+  // A row that was added with the reward `before` takes another.
+  void revise(const Regression& model, const Encoder& encoder, const sparse::Source& source,
+              double before, double after);
+  void drop_rows_before(Index number);
+
   // For scores of the items with these identities, measured from the model's origin.
   void correct(const Regression& model, const Encoder& encoder, const Side& context,
                std::span<const std::uint64_t> items, forest::Forest::Purpose purpose,

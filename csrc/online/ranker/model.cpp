@@ -24,7 +24,8 @@ Regression Model::started_part(Family family, double reward, const Poll& poll) c
 }
 
 void Model::learn(std::vector<Observation> rows, const Poll& poll) {
-  observations_ += std::ssize(rows);
+  const bool revises = !rows.empty() && rows[0].replaced;
+  for (Observation& row : rows) row.source.number = revises ? 0 : observations_++;
   std::erase_if(rows, [](const Observation& row) { return row.weight == 0; });
   // Unless old rows may be forgotten, the order within a batch means nothing.
   const bool shuffled = settings().discount == 1 && !settings().forgets_on_change;
@@ -39,7 +40,7 @@ void Model::learn(std::vector<Observation> rows, const Poll& poll) {
   encoder.contexts.calibrate(context_sides);
   encoder.items.calibrate(item_sides);
   const std::optional<TwoParts> before = parts;
-  for (auto& [source, reward, weight] : rows) {
+  for (auto& [source, reward, weight, _] : rows) {
     encoder.contexts.observe(source.context);
     encoder.items.observe(source.item);
     usual_position_ = std::min(source.position, usual_position_.value_or(source.position));
@@ -53,9 +54,10 @@ void Model::learn(std::vector<Observation> rows, const Poll& poll) {
   } else if (has_chance && parts->has_size() && !size) {
     size = started_part(Family::kGaussian, before->common_size(), poll);
   }
+  if (revises) return revise(rows, poll);
 
   Index sizes = 0;
-  for (auto& [source, reward, weight] : rows) {
+  for (auto& [source, reward, weight, _] : rows) {
     if (size && reward != 0) {
       size->learn(encoder, source, reward, weight);
       ++sizes;
@@ -66,6 +68,37 @@ void Model::learn(std::vector<Observation> rows, const Poll& poll) {
   }
   main.finish(encoder, std::ssize(rows), poll);
   if (sizes > 0) size->finish(encoder, sizes, poll);
+}
+
+// A size whose reward has become zero cannot be taken out, and gets the mean size.
+void Model::revise(std::vector<Observation>& rows, const Poll& poll) {
+  const bool has_chance = parts && parts->has_chance();
+  std::vector<Revision> of_main, of_size;
+  Index sizes = 0;
+  for (const auto& [source, after, weight, replaced] : rows) {
+    const double before = *replaced;
+    if (before == after) continue;
+    if (!has_chance) {
+      of_main.push_back({source, before, after});
+    } else if (before == 0 || after == 0) {
+      of_main.push_back({source, double(before != 0), double(after != 0)});
+    }
+    if (size && before != 0) {
+      const double mean = size->origin() + size->posterior().rewards().mean;
+      of_size.push_back({source, before, after != 0 ? after : mean});
+    } else if (size) {
+      size->learn(encoder, source, after, weight);
+      ++sizes;
+    }
+  }
+  main.revise(encoder, std::move(of_main), poll);
+  if (sizes > 0) size->finish(encoder, sizes, poll);
+  if (size) size->revise(encoder, std::move(of_size), poll);
+}
+
+void Model::forget_rows(Index keep) {
+  main.drop_rows_before(encoder, observations_ - keep);
+  if (size) size->drop_rows_before(encoder, observations_ - keep);
 }
 
 Model Model::without_rows() const {

@@ -10,6 +10,8 @@ namespace lmcts::online::ranker {
 struct Observation {
   Source source;
   double reward = 0, weight = 1;
+  // If given, in all rows of a batch: it was learned before, with this reward.
+  std::optional<double> replaced = {};
 };
 
 class Model {
@@ -27,6 +29,9 @@ class Model {
   // The schemas have read the rows' sides, and taken on their columns.
   void learn(std::vector<Observation> rows, const Poll& poll);
 
+  // Stores no row but those of the newest `keep` observations.
+  void forget_rows(Index keep);
+
   const Settings& settings() const { return main.settings(); }
   Index observations() const { return observations_; }
   // The one that predictions assume unless told: none if any row had none, and else the lowest.
@@ -39,6 +44,7 @@ class Model {
   void archive(Archive& archive);
 
  private:
+  void revise(std::vector<Observation>& rows, const Poll& poll);
   Regression started_part(Family family, double reward, const Poll& poll) const;
 
   Index observations_ = 0;

@@ -62,14 +62,19 @@ std::vector<sparse::Entry> Regression::entries_of(const Encoder& encoder, Source
   return entries_;
 }
 
+void Regression::make_room() {
+  sparse::Store& store = posterior_.store;
+  if (store.weights.size() >= kWeightsBeforePurge) {
+    store.purge(kMostWeights / 2, posterior_.rows_learned());
+  }
+}
+
 void Regression::learn(const Encoder& encoder, Source source, double reward, double weight) {
   if ((unapplied_discount_ *= settings_.discount) < kDiscountStep) {
     discount(std::exchange(unapplied_discount_, 1));
   }
   sparse::Store& store = posterior_.store;
-  if (store.weights.size() >= kWeightsBeforePurge) {
-    store.purge(kMostWeights / 2, posterior_.rows_learned());
-  }
+  make_room();
   sparse::Row row{
       .weight = weight, .reward = rounded(reward), .entries = entries_of(encoder, source)};
   row.source = std::make_shared<Source>(std::move(source));
@@ -175,6 +180,7 @@ void Regression::archive_entries(Archive& archive, const Encoder& encoder) {
   }
   archive.each("rows.position", sources, &Source::position, kNoPosition);
   archive.each("rows.version", sources, &Source::version, 0);
+  if (archive.optional("rows.number")) archive.each("rows.number", sources, &Source::number);
   encoder.contexts.archive_sides(archive, context_sides);
   encoder.items.archive_sides(archive, item_sides);
   if (!archive.restoring()) return;

@@ -22,6 +22,12 @@ struct Settings {
   Index most_rows = 1 << 15;  // Stored ones.
 };
 
+// A row that was learned with the reward `before`.
+struct Revision {
+  Source source;
+  double before, after;
+};
+
 class Regression {
  public:
   static constexpr Index kMostWeights = 1 << 20;
@@ -33,6 +39,11 @@ class Regression {
   // The encoder has observed the row's sides. `finish` follows the last row of a batch.
   void learn(const Encoder& encoder, Source source, double reward, double weight);
   void finish(const Encoder& encoder, Index rows, const Poll& poll);
+
+  // Rewards that came late. This finishes its own batch.
+  void revise(const Encoder& encoder, std::vector<Revision> revisions, const Poll& poll);
+  // Stores no row whose `number` is lower.
+  void drop_rows_before(const Encoder& encoder, Index number);
 
   const Settings& settings() const { return settings_; }
   const sparse::Posterior& posterior() const { return posterior_; }
@@ -56,6 +67,7 @@ class Regression {
   void archive(Archive& archive, const Encoder& encoder);
 
  private:
+  void make_room();
   double rounded(double reward);
   std::vector<sparse::Entry> entries_of(const Encoder& encoder, Source& source);
   void replay(const Encoder& encoder, double visits, const Poll& poll);

@@ -14,6 +14,15 @@ struct Moments {
     weight += more.weight;
   }
 
+  // One of the rewards, of this weight, turns out to have been `after`.
+  void replace(double before, double after, double own_weight) {
+    if (!(weight > 0)) return;
+    const double change = own_weight * (after - before);
+    const double gained = change * (after + before - 2 * mean - change / weight);
+    squares = squares + gained > 0 ? squares + gained : 0;
+    mean += change / weight;
+  }
+
   void discount(double factor) {
     weight *= factor;
     squares *= factor;

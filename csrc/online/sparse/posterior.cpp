@@ -120,8 +120,23 @@ bool Posterior::thin_oldest() {
   return true;
 }
 
-void Posterior::fold_oldest() {
-  Row row = store.pop();
+void Posterior::revise(Row& row, double reward) {
+  const double weight = std::min(1.0, row.weight), change = weight * (reward - row.reward);
+  rewards_.replace(row.reward, reward, weight);
+  error_sum_ += change;
+  error_size_ += std::fabs(change);
+  rows_to_fit_ -= kGreatSurprise;
+  solver_.reweigh(store, row, row.weight, std::lerp(row.reward, reward, weight / row.weight));
+}
+
+void Posterior::fold_in_place(Row& row, std::vector<Entry> entries) {
+  fold(std::exchange(row, {.weight = 0, .entries = std::move(entries)}));
+  Solver::insert(store, row);
+}
+
+void Posterior::fold_oldest() { fold(store.pop()); }
+
+void Posterior::fold(Row row) {
   solver_.fold(store, row);
   folded_squares_ += row.weight * row.residual() * row.residual() / variance_at(row.mean);
   folded_freedom_ += row.weight * row.freedom;

@@ -35,6 +35,12 @@ class Posterior {
   void replay(double visits, const Poll& poll, const std::function<void(Row&)>& refresh = {});
   void replace(Row& row, std::vector<Entry> entries);
 
+  // One of the observations that a stored row stands for turns out to have had this reward.
+  void revise(Row& row, double reward);
+  // Folds a stored row into the weights. It keeps its place with no weight, and these entries.
+  void fold_in_place(Row& row, std::vector<Entry> entries);
+  void fold_oldest();
+
   // Whether enough has been learned since `fit_noise` to call it again, and to fit a prior.
   bool fit_is_due() const { return rows_to_fit_ <= 0; }
   void fit_noise();
@@ -65,7 +71,7 @@ class Posterior {
   double uniform();
   void retire_oldest();
   bool thin_oldest();
-  void fold_oldest();
+  void fold(Row row);
 
   Family family_;
   Limits limits_;

@@ -34,8 +34,9 @@ def serve(
         float, typer.Option(help="For an event that got none.", metavar="NUMBER")
     ] = 0,
     reward_range: Annotated[
-        tuple[float, float], typer.Option(help="Other rewards are refused.", metavar="LOW HIGH")
-    ] = (-1, 1),
+        tuple[float, float] | None,
+        typer.Option(help="Refuse other rewards. By default any counts.", metavar="LOW HIGH"),
+    ] = None,
     reward_aggregation: Annotated[
         str, typer.Option(help="Of an event's rewards: earliest or sum.", metavar="NAME")
     ] = "earliest",
@@ -68,7 +69,7 @@ def serve(
     )
     if replace_model and model is None:
         raise ValueError("--replace-model was given alone; expected --model FILE with it")
-    with _needing_the_extra():
+    with _needing_the_extra(), _private_files():
         from lmcts.serve import _supervisor
 
         _supervisor.serve(folder, database, host, port, model, replace_model, settings)
@@ -83,7 +84,7 @@ def export(
     """Write the service's log and its present model."""
     from lmcts.tables import counted
 
-    with _needing_the_extra():
+    with _needing_the_extra(), _private_files():
         from lmcts.serve import _export
 
         counts = _export.export(folder, database, out)
@@ -102,3 +103,13 @@ def _needing_the_extra() -> Iterator[None]:
         raise ImportError(
             f'the service needs {error.name}, which is not installed: pip install "lmcts[serve]"'
         ) from None
+
+
+@contextmanager
+def _private_files() -> Iterator[None]:
+    """Whatever is created, by SQLite too, is its owner's alone."""
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)

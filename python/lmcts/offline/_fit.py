@@ -110,7 +110,8 @@ def fitted(
     lesson = log.shuffled(checks.generator(0)) if log.poolable and not first else log
     fitting.fit(model, lesson, range(first, log.rows), progress=progress)
     log.cautions = lesson.cautions
-    model.note_warm_start(log.rows, log.digest(log.rows))  # So that these never judge it.
+    # So that these rows never judge it, and so that the service knows the items' key.
+    model.note_warm_start(log.rows, log.digest(log.rows), log.key)
     return model, log, log.rows - first
 
 

@@ -15,15 +15,15 @@ class Settings:
     workers: int
     reward_wait: float
     default_reward: float
-    reward_range: tuple[float, float]
+    reward_range: tuple[float, float] | None
     reward_aggregation: str
     floor: float
     retention_days: float
     key: str = field(repr=False)
 
     def __post_init__(self) -> None:
-        low, high = self.reward_range
         largest = checks.MAX_MAGNITUDE
+        low, high = self.reward_range or (-largest, largest)
         _require("--workers", self.workers, 1 <= self.workers <= 256, "1 to 256")
         _require("--reward-wait", self.reward_wait, 0 < self.reward_wait < math.inf, "over 0")
         _require(
@@ -36,7 +36,7 @@ class Settings:
             "--default-reward",
             self.default_reward,
             low <= self.default_reward <= high,
-            f"{low:g} to {high:g}, which --reward-range sets",
+            f"{low:g} to {high:g}" + ", which --reward-range sets" * bool(self.reward_range),
         )
         _require(
             "--reward-aggregation",

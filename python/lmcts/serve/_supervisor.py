@@ -12,7 +12,9 @@ import os
 import signal
 import socket
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -26,6 +28,10 @@ from lmcts.serve._storage.outages import PATIENCE, log
 
 Job = Callable[[Callable[[], bool]], None]
 """Runs until its argument says that it is time to stop."""
+
+_TICK_SECONDS = 0.1
+_LONGEST_FREEZE = connections.SILENCE + 5
+"""A child that is stopped for so many seconds is killed, since it may hold a lock."""
 
 
 def serve(
@@ -44,7 +50,12 @@ def serve(
             if folder.exists() and not folder.is_dir():
                 raise ValueError(f"{folder} is a file; expected a folder for the service's state")
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for file in folder.glob(f"{connections.FILE_NAME}*"):
+                with suppress(OSError):  # It may have gone since, or be another user's.
+                    file.chmod(0o600)
+        connections.tend_disk(url)
         with connections.opened(url) as engine:
+            connections.require_supported(engine)
             connections.migrate(engine)
             models.install(engine, start, replace_model, settings)
 
@@ -93,6 +104,7 @@ class _Supervisor:
     def __init__(self, jobs: dict[str, Job]) -> None:
         self._jobs = jobs
         self._children: dict[str, BaseProcess] = {}
+        self._frozen_ticks: Counter[str] = Counter()
         self._pid = os.getpid()
         self._signalled = False
         # Children inherit the handler, and each has its own copy of the flag.
@@ -111,7 +123,17 @@ class _Supervisor:
                 if child is None:
                     self._children[name] = forking.Process(None, job, name, [self._should_stop])
                     self._children[name].start()
-            time.sleep(0.1)
+                else:
+                    self._kill_if_frozen(name, child)
+            time.sleep(_TICK_SECONDS)
+
+    def _kill_if_frozen(self, name: str, child: BaseProcess) -> None:
+        stopped = None
+        with suppress(ChildProcessError, AttributeError):  # macOS has waitid from Python 3.13.
+            stopped = os.waitid(os.P_PID, child.pid or 0, os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+        self._frozen_ticks[name] = self._frozen_ticks[name] + 1 if stopped else 0
+        if self._frozen_ticks[name] * _TICK_SECONDS >= _LONGEST_FREEZE:
+            child.kill()
 
     def _should_stop(self) -> bool:
         """Asked by children. An orphan stops too, so that it frees the port."""

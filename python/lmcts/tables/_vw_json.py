@@ -272,6 +272,8 @@ class _Features:
             return [self._uncommented(member, depth + 1) for member in value]
         if not isinstance(value, dict):
             return value
+        if "_lmcts_value" in value:  # `lmcts export` wrote it in a form that Vowpal Wabbit takes.
+            return self._uncommented(value["_lmcts_value"], depth + 1)
         self._met_text = self._met_text or "_text" in value
         return {
             key: self._uncommented(inner, depth + 1) if type(inner) in (dict, list) else inner

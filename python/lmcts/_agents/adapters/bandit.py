@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lmcts._agents.adapters.base import Adapter, Columns, Items
 from lmcts._agents.bandit import Bandit
+from lmcts._agents.dense_learner import DenseLearner
 from lmcts._core.protocols import Decision
 from lmcts._core.types import Floats, Indices
 
@@ -51,21 +52,52 @@ class BanditAdapter(Adapter[Bandit[Any]]):
             raise ValueError(f"the action is {item['id']!r}; expected one of the model's: {known}")
         return self._by_id[item["id"]]
 
-    def decide(self, context: Any, items: Items, slots: int, floor: float) -> list[Decision]:
-        arms = {self._action(item): arm for arm, item in enumerate(items)}
-        decisions = []
-        for _ in range(slots):
+    def decide(
+        self, context: Any, items: Items, floor: float
+    ) -> tuple[int, list[float], list[int]]:
+        [(arm, chances)] = self.fill_slots([context], items, [set(range(len(items)))], floor)
+        actions = list(map(self._action, items))
+        means = self.agent.predict(context, among=actions)
+        return arm, chances, sorted(range(len(items)), key=lambda at: -means[actions[at]])
+
+    def fill_slots(
+        self, contexts: Sequence[Any], items: Items, offers: Sequence[set[int]], floor: float
+    ) -> list[tuple[int, list[float]]]:
+        filled: list[tuple[int, list[float]]] = []
+        for context, offer in zip(contexts, offers, strict=True):
+            free = sorted(offer.difference(arm for arm, _ in filled))
+            arms = {self._action(items[arm]): arm for arm in free}
             made: Decision = self.agent.decide(context, floor=floor, among=list(arms))
-            chances = np.zeros(len(items))
-            chances[list(arms.values())] = list(made.probabilities.values())
-            decisions.append(Decision(arms.pop(made.action), made.probability, chances))
-        return decisions
+            chances = [0.0] * len(items)
+            for action, chance in made.probabilities.items():
+                chances[arms[action]] = float(chance)
+            filled.append((arms[made.action], chances))
+        return filled
 
     def update(
         self, contexts: Any, items: Items, positions: Sequence[int] | None, **outcomes: Any
     ) -> None:
         """A `Bandit` has no effect for a position."""
         self.agent.update(contexts, list(map(self._action, items)), **outcomes)
+
+    def _revise(
+        self, contexts: Any, items: Items, positions: Any, before: Floats, after: Floats
+    ) -> None:
+        bandit, actions = self.agent, list(map(self._action, items))
+        if not isinstance(learner := bandit._learner, DenseLearner):
+            return bandit.update(contexts, actions, after)
+        # A row may be stored, and only those that the schema learns from come rounded.
+        deviations = learner.feature_moments()[1]
+        steps = np.ldexp(1.0, np.frexp(deviations)[1] - 7)
+        rows = np.round(bandit._encode(contexts)[0] / steps) * steps
+        slots = np.array([bandit._actions.slot("action", action) for action in actions])
+        return learner._native.revise(rows, slots, before, after)
+
+    def forget_rows(self, keep: int) -> None:
+        """Other models than `LMCTS` keep theirs."""
+        with self.agent._lock:
+            if isinstance(learner := self.agent._learner, DenseLearner):
+                learner._native.forget_rows(keep)
 
     def for_deciding(self) -> Bandit[Any]:
         return self.agent

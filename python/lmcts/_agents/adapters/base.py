@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from copy import copy
 from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
+import numpy as np
+
 from lmcts._agents.bandit import Bandit
 from lmcts._agents.ranker import Ranker
-from lmcts._core.protocols import Decision
-from lmcts._core.types import Seed, State
+from lmcts._core.types import Floats, Seed, State
 
 A = TypeVar("A", bound=Bandit[Any] | Ranker)
 
@@ -30,11 +32,11 @@ class Adapter(ABC, Generic[A]):
 
     @property
     def warm_start(self) -> State | None:
-        """The number of `rows` of the log that it was fitted on, and their `digest`."""
+        """How many `rows` of a log it was fitted on, their `digest`, and the items' `key`."""
         return self.agent._warm_start
 
-    def note_warm_start(self, rows: int, digest: str) -> None:
-        self.agent._warm_start = {"rows": rows, "digest": digest}
+    def note_warm_start(self, rows: int, digest: str, key: str) -> None:
+        self.agent._warm_start = {"rows": rows, "digest": digest, "key": key}
 
     def forget_seed(self) -> None:
         """Each load of the agent will take a new random stream."""
@@ -43,6 +45,19 @@ class Adapter(ABC, Generic[A]):
     def draw_seed(self) -> int:
         """From its own random stream, so the same on each load only if it was given a seed."""
         return int(self.agent._rng.integers(2**62))
+
+    def reseed(self) -> None:
+        """Take a new random stream from the system."""
+        self.agent._reseed(None)
+
+    def at_rest(self) -> AbstractContextManager[object]:
+        """While this is held, no other thread is within a call of the agent's."""
+        return self.agent._lock
+
+    @property
+    def id_column(self) -> str:
+        """The name under which it has learned the items' ids."""
+        return "id"
 
     def reseeded(self, seed: Seed) -> Self:
         """A copy. Its chains start where this one's stand, whatever was asked of other copies."""
@@ -68,8 +83,22 @@ class Adapter(ABC, Generic[A]):
         """None unless it ranks items."""
 
     @abstractmethod
-    def decide(self, context: Any, items: Items, slots: int, floor: float) -> list[Decision]:
-        """As `Ranker.decide_slate`."""
+    def decide(
+        self, context: Any, items: Items, floor: float
+    ) -> tuple[int, list[float], list[int]]:
+        """The chosen item, each item's probability, and all of them by falling predicted reward.
+
+        The arguments are trusted to be a dict, a list of at least one dict, and a probability.
+        """
+
+    @abstractmethod
+    def fill_slots(
+        self, contexts: Sequence[Any], items: Items, offers: Sequence[set[int]], floor: float
+    ) -> list[tuple[int, list[float]]]:
+        """For each slot in turn: its item, and each item's probability given the slots before it.
+
+        A slot has a context of its own, and takes one of its `offers` that is still free.
+        """
 
     @abstractmethod
     def update(
@@ -77,6 +106,32 @@ class Adapter(ABC, Generic[A]):
     ) -> None:
         """Learn from a batch: all of it or none. `outcomes` is `rewards=` or `costs=`."""
 
+    def correct(
+        self,
+        contexts: Sequence[Any],
+        items: Items,
+        positions: Sequence[int] | None,
+        learned: Sequence[float],
+        rewards: Sequence[float],
+    ) -> None:
+        """Replace the rewards that these rows were `learned` with: all of them or none."""
+        rule = self.agent._rewards
+        with self.agent._lock:
+            before, after = (rule.check(each, len(items), None) for each in (learned, rewards))
+            self._revise(
+                contexts, items, positions, np.ravel(before.rewards), np.ravel(after.rewards)
+            )
+            rule.accept(after)
+
+    @abstractmethod
+    def _revise(
+        self, contexts: Any, items: Items, positions: Any, before: Floats, after: Floats
+    ) -> None: ...
+
+    @abstractmethod
+    def forget_rows(self, keep: int) -> None:
+        """Store no row but those of the newest `keep` observations. Sums over the others stay."""
+
     @abstractmethod
     def for_deciding(self) -> A:
-        """An agent that decides alike. It may be far smaller, and unfit to learn."""
+        """An agent that decides alike. It may be far smaller, and then learns less exactly."""

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from lmcts._agents import ranker_input
 from lmcts._agents.adapters.base import Adapter, Columns, Items
 from lmcts._agents.ranker import Ranker
+from lmcts._agents.selection import DRAWS
 from lmcts._core import checks
-from lmcts._core.protocols import Decision
-from lmcts._core.types import Indices
+from lmcts._core.types import Floats, Indices
 from lmcts._features import RARE_COLUMN
 from lmcts._saving import Stored
 
@@ -28,6 +31,15 @@ class RankerAdapter(Adapter[Ranker]):
     def known_actions(self) -> tuple[Any, ...]:
         return ()
 
+    @cached_property
+    def id_column(self) -> str:
+        """That of the table of items that it was fitted on. In older files it is the first."""
+        if self.warm_start and "key" in self.warm_start:
+            return str(self.warm_start["key"])
+        columns = self.item_columns() if self.warm_start else {}
+        first = next(iter(columns), "id")
+        return "id" if "id" in columns or columns.get(first) is None else str(first)
+
     def context_columns(self) -> Columns:
         return self._columns(of_items=False)
 
@@ -43,13 +55,49 @@ class RankerAdapter(Adapter[Ranker]):
             if not combined and name != RARE_COLUMN
         }
 
-    def decide(self, context: Any, items: Items, slots: int, floor: float) -> list[Decision]:
-        return self.agent.decide_slate(context, items, slots, floor=floor)
+    def decide(
+        self, context: Any, items: Items, floor: float
+    ) -> tuple[int, list[float], list[int]]:
+        with self.agent._lock:
+            return self.agent._native.decide_in_order(context, items, DRAWS, floor)
+
+    def fill_slots(
+        self, contexts: Sequence[Any], items: Items, offers: Sequence[set[int]], floor: float
+    ) -> list[tuple[int, list[float]]]:
+        """One call reads the items, and ranks them under many draws in each slot's context.
+
+        Each draw then votes for the best item that its slot may still take.
+        """
+        asked, _, offered, count = ranker_input.request(contexts, items)
+        barred = max(count - len(offer) + before for before, offer in enumerate(offers))
+        with self.agent._lock:
+            rankings = self.agent._native.rank(asked, offered, min(barred + 1, count), DRAWS, None)
+            uniforms = self.agent._rng.random(len(offers))
+        filled: list[tuple[int, list[float]]] = []
+        for ranked, offer, uniform in zip(rankings, offers, uniforms, strict=True):
+            is_open = np.zeros(count, bool)
+            is_open[list(offer.difference(arm for arm, _ in filled))] = True
+            votes = np.bincount(ranked[range(DRAWS), is_open[ranked].argmax(1)], minlength=count)
+            chances = np.minimum((1 - floor) * votes / DRAWS + floor * is_open / is_open.sum(), 1)
+            ends = chances.cumsum()
+            filled.append((int(ends.searchsorted(uniform * ends[-1], "right")), chances.tolist()))
+        return filled
 
     def update(
         self, contexts: Any, items: Items, positions: Sequence[int] | None, **outcomes: Any
     ) -> None:
         self.agent.update(contexts, items, position=positions, **outcomes)
+
+    def _revise(
+        self, contexts: Any, items: Items, positions: Any, before: Floats, after: Floats
+    ) -> None:
+        contexts, played, count = ranker_input.rows(contexts, items, after)
+        placed = None if positions is None else ranker_input.positions(positions, count)
+        self.agent._native.learn(contexts, played, count, after, None, placed, before)
+
+    def forget_rows(self, keep: int) -> None:
+        with self.agent._lock:
+            self.agent._native.forget_rows(keep)
 
     def for_deciding(self) -> Ranker:
         """Without the stored rows."""

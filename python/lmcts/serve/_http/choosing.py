@@ -1,44 +1,34 @@
 """From a request to the choices that are logged, and from those to the answer."""
 
-from itertools import groupby
 from typing import Any
 
 import msgspec
 
 from lmcts._agents.adapters import Adapter
-from lmcts._core.protocols import Decision
-from lmcts.serve._protocol import messages
-from lmcts.serve._protocol.features import context_of, items_of, without_comments
-from lmcts.serve._protocol.messages import MultiSlotRankRequest, RankRequest
+from lmcts.serve._protocol import features, messages
+from lmcts.serve._protocol.messages import AnyRequest, MultiSlotRankRequest, RankRequest
 from lmcts.serve._storage.tables import Choice
 
-AnyRequest = RankRequest | MultiSlotRankRequest
 
-
-def choose(adapter: Adapter[Any], request: AnyRequest, body: bytes, floor: float) -> list[Choice]:
+def choose(adapter: Adapter[Any], request: AnyRequest, floor: float) -> list[Choice]:
     """One choice for each slot. Raises `ValueError` or `TypeError` for what cannot be learned."""
     ids = [action.id for action in request.actions]
     messages.require_distinct("the action id", ids)
-    items = items_of(request.actions)
-    if isinstance(request, RankRequest):
-        offer = allowed(ids, request.excluded_actions)
-        if not offer:
-            raise ValueError("excludedActions holds every action; expected one left to choose")
-        context, items = without_comments([context_of(request), items], body)
-        on_offer = items if len(offer) == len(ids) else [items[arm] for arm in offer]
-        [decision] = adapter.decide(context, on_offer, 1, floor)
-        return [_choice(decision, offer, len(ids), None)]
-
-    contexts = [context_of(request, slot) for slot in request.slots]
-    contexts, items = without_comments([contexts, items], body)
-    choices: list[Choice] = []
-    # Neighbouring slots that differ only in position are filled by one call.
-    for (context, arms), run in groupby(zip(contexts, offers(request, ids), strict=True)):
-        offer = sorted(arms - {choice.arm for choice in choices})
-        on_offer = [items[arm] for arm in offer]
-        for decision in adapter.decide(context, on_offer, len(list(run)), floor):
-            choices.append(_choice(decision, offer, len(ids), request.slots[len(choices)].id))
-    return choices
+    context = features.context_of(request)
+    items = features.keyed(features.items_of(request), adapter.id_column)
+    if isinstance(request, MultiSlotRankRequest):
+        contexts = [features.in_slot(context, features.slot_fields(s)) for s in request.slots]
+        filled = adapter.fill_slots(contexts, items, offers(request, ids), floor)
+        return [Choice(*made, slot.id) for made, slot in zip(filled, request.slots, strict=True)]
+    if not request.excluded_actions:
+        arm, chances, order = adapter.decide(context, items, floor)
+        return [Choice(arm, chances, None, order)]
+    if not (offer := allowed(ids, request.excluded_actions)):
+        raise ValueError("excludedActions holds every action; expected one left to choose")
+    arm, chances, order = adapter.decide(context, [items[arm] for arm in offer], floor)
+    by_arm = dict(zip(offer, chances, strict=True))
+    chances = [by_arm.get(arm, 0.0) for arm in range(len(ids))]
+    return [Choice(offer[arm], chances, None, [offer[place] for place in order])]
 
 
 def allowed(ids: list[str], excluded: list[str] | None) -> list[int]:
@@ -72,29 +62,24 @@ def offers(request: MultiSlotRankRequest, ids: list[str]) -> list[set[int]]:
     return backwards[::-1]
 
 
-def _choice(decision: Decision, offer: list[int], actions: int, slot: str | None) -> Choice:
-    probabilities = decision.probabilities.tolist()
-    if len(offer) < actions:
-        by_arm = dict(zip(offer, probabilities, strict=True))
-        probabilities = [by_arm.get(arm, 0.0) for arm in range(actions)]
-    return Choice(offer[decision.arm], probabilities, slot)
-
-
-def ranking(choice: Choice) -> list[int]:
-    """The chosen action, and then the others by falling probability."""
-    chances = choice.probabilities
-    order = sorted(range(len(chances)), key=chances.__getitem__, reverse=True)
-    order.remove(choice.arm)
-    return [choice.arm, *order]
+def ranking(choice: Choice, offer: list[int]) -> list[int]:
+    """The chosen action, and then the others on offer: by predicted reward, if that was logged."""
+    order = choice.order or sorted(offer, key=choice.probabilities.__getitem__, reverse=True)
+    at = order.index(choice.arm)
+    return [choice.arm, *order[:at], *order[at + 1 :]]
 
 
 def answer(request: AnyRequest, event_id: str, choices: list[Choice]) -> bytes:
     actions = request.actions
     if isinstance(request, RankRequest):
         [choice] = choices
-        chances = choice.probabilities
-        ranked = [messages.RankedAction(actions[arm].id, chances[arm]) for arm in ranking(choice)]
-        return msgspec.json.encode(messages.RankResponse(ranked, event_id, ranked[0].id))
+        offer = choice.order or allowed([a.id for a in actions], request.excluded_actions)
+        order, chances = ranking(choice, offer), choice.probabilities
+        if len(order) < len(actions):  # An excluded action keeps its place.
+            on_offer, next_best = set(order), iter(order)
+            order = [next(next_best) if arm in on_offer else arm for arm in range(len(actions))]
+        ranked = [messages.RankedAction(actions[arm].id, chances[arm]) for arm in order]
+        return msgspec.json.encode(messages.RankResponse(ranked, event_id, actions[choice.arm].id))
     slots = [
         messages.SlotResponse(slot.id, actions[choice.arm].id)
         for slot, choice in zip(request.slots, choices, strict=True)

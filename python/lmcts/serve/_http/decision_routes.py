@@ -1,117 +1,121 @@
 """Personalizer's routes: rank, reward and activate, for one slot and for several."""
 
-import secrets
+import os
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-from fastapi import FastAPI, Request, Response
 
-from lmcts.serve._http import choosing, openapi
-from lmcts.serve._learning.models import ModelReplica, reward_bounds
-from lmcts.serve._protocol import messages
-from lmcts.serve._protocol.messages import Refusal
+from lmcts._agents.adapters import Adapter
+from lmcts.serve._http import choosing
+from lmcts.serve._http.long_decisions import LongDecisions
+from lmcts.serve._http.routing import EVENT_ID, JSON, Call, Response, Route
+from lmcts.serve._learning.models import reward_bounds
+from lmcts.serve._learning.replica import ModelReplica
+from lmcts.serve._protocol import features, messages
+from lmcts.serve._protocol.messages import AnyRequest, MultiSlotRankRequest, RankRequest, Refusal
 from lmcts.serve._settings import Settings
 from lmcts.serve._storage import event_log
 from lmcts.serve._storage.group_commit import GroupCommit
-from lmcts.serve._storage.joining import Activated, Decided, Entry, Outcome, Rewarded
+from lmcts.serve._storage.joining import Activated, Decided, Earlier, Outcome, Rewarded
 from lmcts.serve._storage.tables import decode_choices
+
+_SHORT_BYTES = 2**16
+_SHORT_WORK = 8e6
+"""A request within both is decided on the event loop, usually in a few milliseconds at most.
+
+Each of a context's values may be crossed with each of the actions', in each slot. So its work is
+bounded by slots × the actions' bytes × (the context's bytes + `_DRAWING_BYTES`).
+"""
+
+_DRAWING_BYTES = 100
+
+
+class _Decision(NamedTuple):
+    """Only bytes wait for the commit."""
+
+    event_id: str
+    may_repeat: bool
+    active: bool
+    request: bytes
+    choices: bytes
+    answer: bytes
 
 
 class DecisionRoutes:
-    """Bodies are read by msgspec, not by FastAPI, whose parsing would take longer than deciding."""
-
     def __init__(self, replica: ModelReplica, committer: GroupCommit, settings: Settings) -> None:
         self._replica = replica
         self._committer = committer
         self._settings = settings
+        self._long = LongDecisions(replica)
 
-    def add_to(self, app: FastAPI) -> None:
-        event = "/events/{eventId:path}"
-        routes: list[tuple[str, Any, Any, Any]] = [
-            ("/rank", self.rank, messages.RankRequest, messages.RankResponse),
-            (f"{event}/reward", self.reward, messages.RewardRequest, None),
-            (f"{event}/activate", self.activate, None, None),
-            (
-                "/multislot/rank",
+    def routes(self) -> list[Route]:
+        one, many, event = messages.PREFIX, f"{messages.PREFIX}/multislot", f"/events/{EVENT_ID}"
+        return [
+            Route("POST", f"{one}/rank", self.rank, RankRequest, messages.RankResponse),
+            Route("POST", f"{one}{event}/reward", self.reward, messages.RewardRequest),
+            Route("POST", f"{one}{event}/activate", self.activate),
+            Route(
+                "POST",
+                f"{many}/rank",
                 self.rank_slots,
-                messages.MultiSlotRankRequest,
+                MultiSlotRankRequest,
                 messages.MultiSlotRankResponse,
             ),
-            (f"/multislot{event}/reward", self.reward_slots, messages.MultiSlotRewardRequest, None),
-            (f"/multislot{event}/activate", self.activate, None, None),
+            Route(
+                "POST", f"{many}{event}/reward", self.reward_slots, messages.MultiSlotRewardRequest
+            ),
+            Route("POST", f"{many}{event}/activate", self.activate),
         ]
-        for path, endpoint, takes, answers in routes:
-            described = openapi.post(path, takes, answers)
-            app.add_api_route(messages.PREFIX + path, endpoint, methods=["POST"], **described)
 
-    async def rank(self, request: Request) -> Response:
+    async def rank(self, call: Call, kind: type[AnyRequest] = RankRequest) -> Response:
         """Choose one action. The event is on disk before it is answered."""
-        return await self._rank(await _body(request), messages.RankRequest)
+        body, floor, replica = call.body, self._settings.floor, self._replica
+        version, made = replica.version, None
+        if len(body) <= _SHORT_BYTES:
+            made = _decide(replica.adapter, body, kind, floor, _SHORT_WORK)
+        if made is None:
+            made = await self._long.run(_decide, body, kind, floor, None)
+        assert made
+        outcome = await self._committer.submit(Decided(*made[:5], version))
+        if outcome is None:
+            return Response(201, made.answer, JSON)
+        earlier = _earlier(outcome)
+        if len(body) + sum(map(len, earlier)) <= _SHORT_BYTES:
+            return Response(201, _answer_again(None, made, earlier), JSON)
+        return Response(201, await self._long.run(_answer_again, made, earlier), JSON)
 
-    async def rank_slots(self, request: Request) -> Response:
+    async def rank_slots(self, call: Call) -> Response:
         """Choose a different action for each slot."""
-        return await self._rank(await _body(request), messages.MultiSlotRankRequest)
+        return await self.rank(call, MultiSlotRankRequest)
 
-    async def reward(self, request: Request) -> Response:
+    async def reward(self, call: Call) -> Response:
         """Report what the chosen action earned."""
-        return await self._reward(request, messages.RewardRequest)
+        return await self._reward(call, messages.RewardRequest)
 
-    async def reward_slots(self, request: Request) -> Response:
+    async def reward_slots(self, call: Call) -> Response:
         """Report what some of the slots earned."""
-        return await self._reward(request, messages.MultiSlotRewardRequest)
+        return await self._reward(call, messages.MultiSlotRewardRequest)
 
-    async def activate(self, request: Request) -> Response:
+    async def activate(self, call: Call) -> Response:
         """Report that a deferred event was shown, so that it will be learned."""
-        event_id = request.path_params["eventId"]
         try:
-            messages.require_event_id(event_id)
+            messages.require_event_id(call.event_id)
         except ValueError as error:
             raise Refusal(400, "InvalidEventIdToActivate", str(error)) from None
-        await self._commit(Activated(event_id, time.time()))
-        return Response(status_code=204)
+        if outcome := await self._committer.submit(Activated(call.event_id, time.time())):
+            _earlier(outcome)
+        return Response(204)
 
-    async def _rank(self, body: bytes, kind: type[choosing.AnyRequest]) -> Response:
-        entry, answer = self._decide(body, kind)
-        if isinstance(earlier := await self._commit(entry), dict):
-            choices = decode_choices(earlier["choices"])
-            first = event_log.request_of(earlier["request"], choices)
-            if not choosing.offer_the_same(first, messages.decode_accepted(body, kind)):
-                message = (
-                    f"eventId {entry.event_id!r} belongs to an event with other actions or slots"
-                )
-                raise Refusal(409, "InvalidRankRequest", message)
-            answer = choosing.answer(first, entry.event_id, choices)
-        return Response(answer, 201, None, "application/json")
-
-    def _decide(self, body: bytes, kind: type[choosing.AnyRequest]) -> tuple[Decided, bytes]:
-        """The answer is made now, so that only bytes wait for the commit."""
-        try:
-            asked = messages.decode(body, kind)
-            if asked.event_id:
-                messages.require_event_id(asked.event_id)
-            choices = choosing.choose(self._replica.adapter, asked, body, self._settings.floor)
-        except (ValueError, TypeError) as error:
-            raise Refusal(400, "InvalidRankRequest", str(error)) from None
-        event_id = asked.event_id or _new_id()
-        encoded = msgspec.json.encode(choices)
-        entry = Decided(event_id, bool(asked.event_id), not asked.defer_activation, body, encoded)
-        return entry, choosing.answer(asked, event_id, choices)
-
-    async def _reward(
-        self, request: Request, kind: type[messages.RewardRequest | messages.MultiSlotRewardRequest]
-    ) -> Response:
-        arrived, event_id = time.time(), request.path_params["eventId"]
-        body = await _body(request)
+    async def _reward(self, call: Call, kind: type[messages.AnyReward]) -> Response:
+        arrived = time.time()
         low, high = bounds = reward_bounds(self._replica.adapter, self._settings)
-        values: list[tuple[str | None, float]]
         try:
-            messages.require_event_id(event_id)
-            told = messages.decode(body, kind)
-            if isinstance(told, messages.RewardRequest):
-                values = [(None, told.value)]
+            messages.require_event_id(call.event_id)
+            if len(call.body) <= _SHORT_BYTES:
+                values = _values(None, call.body, kind)
             else:
-                values = [(reward.slot_id, reward.value) for reward in told.reward]
+                values = await self._long.run(_values, call.body, kind)
             for _, value in values:
                 if not low <= value <= high:
                     limit = "--reward-range" if bounds == self._settings.reward_range else "model"
@@ -121,34 +125,81 @@ class DecisionRoutes:
                     )
         except ValueError as error:
             raise Refusal(400, "InvalidRewardRequest", str(error)) from None
-        await self._commit(Rewarded(event_id, arrived, values, bounds))
-        return Response(status_code=204)
-
-    async def _commit(self, entry: Entry) -> Outcome:
-        outcome = await self._committer.submit(entry)
-        if isinstance(outcome, Refusal):
-            # A group shares one refusal, and raising that would chain all their tracebacks.
-            raise Refusal(outcome.status, outcome.code, outcome.message)
-        return outcome
+        if outcome := await self._committer.submit(
+            Rewarded(call.event_id, arrived, values, bounds)
+        ):
+            _earlier(outcome)
+        return Response(204)
 
 
-async def _body(request: Request) -> bytes:
-    """A body that announces too many bytes is refused unread, and any other at the limit."""
-    chunks: list[bytes] = []
-    size, more = 0, True
-    if int(request.headers.get("content-length", 0)) <= messages.MAX_BODY_BYTES:
-        while more and size <= messages.MAX_BODY_BYTES:
-            message = await request.receive()
-            if message["type"] != "http.request":
-                raise Refusal(400, "BadRequest", "the connection closed before the body's end")
-            chunks.append(message.get("body", b""))
-            size, more = size + len(chunks[-1]), message.get("more_body", False)
-    if more or size > messages.MAX_BODY_BYTES:
-        expected = f"expected at most {messages.MAX_BODY_BYTES:,} bytes"
-        raise Refusal(413, "PayloadSizeExceeded", f"the body is too large; {expected}")
-    return b"".join(chunks)
+def _earlier(outcome: Outcome) -> Earlier:
+    """Raises the outcome, if it is a refusal."""
+    if isinstance(outcome, Refusal):
+        # A group shares one refusal, and raising that would chain all their tracebacks.
+        raise Refusal(outcome.status, outcome.code, outcome.message)
+    assert outcome
+    return outcome
+
+
+def _decide(
+    adapter: Adapter[Any],
+    body: bytes,
+    kind: type[AnyRequest],
+    floor: float,
+    most_work: float | None,
+) -> _Decision | None:
+    """None if it would be too much work."""
+    try:
+        request, is_as_sent = messages.decode(body, kind)
+        if most_work and _may_exceed(request, len(body), most_work):
+            return None
+        if request.event_id:
+            messages.require_event_id(request.event_id)
+        if features.may_have_comments(body):
+            features.drop_comments(request)
+            is_as_sent = False
+        stored = body if is_as_sent else msgspec.json.encode(request)
+        choices = choosing.choose(adapter, request, floor)
+    except (ValueError, TypeError) as error:
+        raise Refusal(400, "InvalidRankRequest", str(error)) from None
+    event_id = request.event_id or _new_id()
+    return _Decision(
+        event_id,
+        bool(request.event_id),
+        not request.defer_activation,
+        stored,
+        msgspec.json.encode(choices),
+        choosing.answer(request, event_id, choices),
+    )
+
+
+def _may_exceed(request: AnyRequest, size: int, work: float) -> bool:
+    slots = request.slots if isinstance(request, MultiSlotRankRequest) else [None]
+    if len(slots) * (size + _DRAWING_BYTES) ** 2 / 4 <= work:
+        return False
+    shared = len(msgspec.json.encode(request.context_features))
+    of_slots = [len(msgspec.json.encode(slot and slot.features)) for slot in slots]
+    of_actions = len(msgspec.json.encode(request.actions))
+    return of_actions * sum(shared + own + _DRAWING_BYTES for own in of_slots) > work
+
+
+def _answer_again(_: object, made: _Decision, earlier: Earlier) -> bytes:
+    first = event_log.request_of(*earlier)
+    if not choosing.offer_the_same(first, event_log.request_of(made.request, made.choices)):
+        message = f"eventId {made.event_id!r} is taken; expected the same actions and slots as then"
+        raise Refusal(409, "InvalidRankRequest", message)
+    return choosing.answer(first, made.event_id, decode_choices(earlier.choices))
+
+
+def _values(
+    _: object, body: bytes, kind: type[messages.AnyReward]
+) -> list[tuple[str | None, float]]:
+    told = messages.decode(body, kind)[0]
+    if isinstance(told, messages.RewardRequest):
+        return [(None, told.value)]
+    return [(reward.slot_id, reward.value) for reward in told.reward]
 
 
 def _new_id() -> str:
     """Ids that rise with time are appended to the index, whose size then costs nothing."""
-    return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(10)}"
+    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"

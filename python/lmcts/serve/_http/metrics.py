@@ -14,7 +14,7 @@ from prometheus_client.core import (
     Metric,
 )
 
-from lmcts.serve._storage.service_totals import Status
+from lmcts.serve._storage.service_totals import Totals
 
 # Labels come only from these lists, never from a request.
 ROUTES = ("rank", "reward", "activate", "other")
@@ -29,9 +29,10 @@ _WIDTH = _SUM + 1
 _COUNTERS = {
     "decisions": "Events logged.",
     "rewards": "Rewards joined to their event.",
-    "late_rewards": "Rewards that came after the wait.",
+    "late_rewards": "Rewards that came after the wait, and replaced the default.",
     "repeated_rewards": "Rewards for an event or slot that had one.",
     "unknown_rewards": "Rewards for an id that the log does not hold.",
+    "refused_requests": "Requests to rank, reward or activate that got an error.",
     "learned": "Events in the stored model.",
     "not_activated": "Deferred events that were not activated in time.",
     "refused": "Events that the model refused after their wait.",
@@ -39,9 +40,10 @@ _COUNTERS = {
 }
 _GAUGES = {
     "waiting": "Events that are not yet learned or dropped.",
+    "waiting_corrections": "Events whose late rewards are not yet learned.",
     "reward_sum": "The sum of the rewards that were learned.",
     "lag_seconds": "How long the oldest event that could be learned has waited for the learner.",
-    "model_version": "How many models have been stored.",
+    "model_version": "How many times the model has changed.",
 }
 
 
@@ -83,7 +85,7 @@ class Scrape:
     """One answer to /metrics. `status` is None while the database is away."""
 
     requests: Requests
-    status: Status | None
+    status: Totals | None
 
     def collect(self) -> Iterator[Metric]:
         yield from self.requests.collect()

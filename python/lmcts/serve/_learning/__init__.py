@@ -1,1 +1,1 @@
-"""The model in the database, and the one process that trains it."""
+"""The one process that trains the model, and the workers' copies of it."""

@@ -1,39 +1,56 @@
 """The one process that learns.
 
-It closes the events whose wait has ended, and learns them. Often it publishes what workers need of
-the model, in one row with its totals and its mark. Now and then it adds a checkpoint of the whole
-model, stored rows included, which can be a hundred times larger. A successor starts from that
-checkpoint, replays the log up to the mark, and goes on. So a model holds each event up to its mark
-exactly once, whenever a learner dies.
+It moves the events whose wait has ended into the journal, and then learns them. A successor starts
+from the last checkpoint and replays the journal. Snapshots only save time, so each kind is written
+in proportion to the traffic, however large the model is.
 """
 
 import math
 import os
 import socket
 import time
+import warnings
 from collections.abc import Callable
-from typing import Any
 
 import sqlalchemy as sa
 
 from lmcts._saving import to_bytes
-from lmcts.serve._learning.models import Restored, restore
-from lmcts.serve._learning.training import TrainingCounts, train
+from lmcts.serve._learning import models
+from lmcts.serve._learning.training import Refusals, train
+from lmcts.serve._protocol.messages import expectation
 from lmcts.serve._settings import Settings
-from lmcts.serve._storage import connections, event_log, time_series
+from lmcts.serve._storage import (
+    connections,
+    event_log,
+    journal,
+    service_totals,
+    snapshots,
+    time_series,
+)
 from lmcts.serve._storage.outages import Outage, log
-from lmcts.serve._storage.tables import SETTLED, checkpoint, events, model, service
+from lmcts.serve._storage.snapshots import Snapshot
+from lmcts.serve._storage.tables import counts, loops, own
 
-_IDLE_SECONDS = 0.1
+_IDLE_SECONDS = 0.25
 _RETRY_SECONDS = 0.5
-_PUBLISH_SECONDS = (0.25, 4.0)
-"""Within these bounds, packing the model gets a hundredth of the learner's time."""
+_FIRST_BATCH_BYTES = 2**15
+"""Batches start small and double, so that a nearly full disk takes the first ones."""
 
-_REPLAY_SECONDS = 3.0
-"""A checkpoint follows this much learning, which bounds a successor's replay."""
+_SNAPSHOT_BYTES_PER_EVENT = 8192
+"""Workers get a snapshot when it costs no more than this, and four times the events' own bytes."""
 
-_CHECKPOINT_SECONDS = 300.0
-"""And this much time, since events are kept until a checkpoint has them."""
+_SNAPSHOT_PAUSE = (1.0, 30)
+"""Between two of them: at least so many seconds, and so many times the work of packing one."""
+
+_REPLAY = (3.0, 10)
+"""A checkpoint follows so many seconds of learning, and so many times the work of packing one."""
+
+_READ_SECONDS = 2e-4
+"""What a replay spends on fetching an entry."""
+
+_CLEARED_AHEAD = 0.1
+"""The oldest rows leave the model this share of the log before their events are deleted. Otherwise
+each deletion would call for a checkpoint."""
 
 
 def run(url: sa.URL, settings: Settings, stopping: Callable[[], bool]) -> None:
@@ -42,53 +59,84 @@ def run(url: sa.URL, settings: Settings, stopping: Callable[[], bool]) -> None:
     outage = Outage("cannot learn")
     while not stopping():
         try:
+            connections.tend_disk(url)
             with engine.connect() as connection, connections.candidacy(connection) as won:
                 if won:
+                    connections.empty_write_ahead_log(connection)
                     learner = Learner(connection, settings)
                     while not stopping():
                         if not learner.step():
                             time.sleep(_IDLE_SECONDS)
                         outage.end()
-                    learner.publish(whole=True)
                     return
+        except journal.Superseded:
+            log.info("the model was replaced; going on from the new one")
+            continue
         except Exception as error:
             outage.report(error)
         time.sleep(_RETRY_SECONDS)
 
 
 class Learner:
-    """After any exception this must be dropped, since its model may be ahead of the database."""
+    """After any exception this must be dropped, since its model may not be the database's."""
 
     def __init__(self, connection: sa.Connection, settings: Settings) -> None:
         self._connection = connection
         self._retention = settings.retention_days * 86_400
-        name = f"{socket.gethostname()}:{os.getpid()}"
-        with connection.begin():
-            connection.execute(service.update().values(learner=name))
-        self._next_heartbeat = self._next_publication = self._next_maintenance = 0.0
-        self._adopt(restore(connection, self._heartbeat))
+        self._batch_bytes = _FIRST_BATCH_BYTES
+        self._next_heartbeat = self._next_maintenance = self._next_snapshot = 0.0
+        self._has_announced = False
 
-    def _adopt(self, restored: Restored) -> None:
-        self._adapter, self._version, self._through, self._checkpointed_through = restored
-        self._published_through = self._through
-        self._tally = TrainingCounts()
-        self._next_checkpoint = self._seconds_to_replay = 0.0
+        self._adapter, self._checkpoint, entries = models.load_latest(connection)
+        self._served = snapshots.newest(connection, whole=False)
+        self._version = self._checkpoint.version
+        self._snapshot_allowance = 0
+        self._replay_seconds, self._longest_replay = 0.0, _REPLAY[0]
+        self._oldest_in_journal = math.inf
+        with warnings.catch_warnings(action="ignore"):  # They were given when the events were new.
+            for entry in entries:
+                self._learn(entry, journal.decode(entry.data))
 
     def step(self) -> bool:
-        """Do what there is to do. Returns whether more is waiting."""
-        started = time.process_time()
-        if batch := self._close_batch():
-            for _ in train(self._adapter, batch, self._tally):
-                self._heartbeat()
-            self._seconds_to_replay += time.process_time() - started
-        if (now := time.monotonic()) >= self._next_publication:
-            self.publish(self._seconds_to_replay >= _REPLAY_SECONDS or now >= self._next_checkpoint)
-        behind = bool(batch) and self._through < time.time() - event_log.GRACE - _IDLE_SECONDS
-        if time.monotonic() >= self._next_maintenance:
-            time_series.record(self._connection)
-            more_to_delete = self._delete_old()
+        """Do what there is to do. Returns whether more is waiting.
+
+        What frees space comes first, and what can be put off comes last.
+        """
+        maintaining = time.monotonic() >= self._next_maintenance
+        more_to_delete = maintaining and self._delete_old()
+        if appended := journal.append(self._connection, self._version, self._batch_bytes):
+            self._batch_bytes = min(2 * self._batch_bytes, event_log.BATCH_BYTES)
+            self._learn(*appended)
+        if maintaining:
+            self._maintain()
             self._next_maintenance = 0.0 if more_to_delete else time.monotonic() + 1
-        return behind
+        if self._replay_seconds >= self._longest_replay:
+            self.write_checkpoint()
+        elif (
+            self._snapshot_allowance >= self._served.size
+            and time.monotonic() >= self._next_snapshot
+        ):
+            self._write_snapshot()
+            snapshots.collect_garbage(self._connection)
+        behind = appended is not None and journal.is_behind(self._connection, _IDLE_SECONDS)
+        return behind or more_to_delete
+
+    def _learn(self, entry: journal.Entry, events: list[journal.Played]) -> None:
+        started = time.process_time()
+        refusals: Refusals = []
+        for _ in train(self._adapter, events, refusals):
+            self._heartbeat()
+        self._version = entry.version
+        self._replay_seconds += time.process_time() - started + _READ_SECONDS
+        self._oldest_in_journal = min(self._oldest_in_journal, entry.oldest)
+        if entry.version > self._served.version:
+            self._snapshot_allowance += _SNAPSHOT_BYTES_PER_EVENT * len(events) + 4 * len(
+                entry.data
+            )
+        refused = [event for event, _ in refusals]
+        if refused and journal.count_refused(self._connection, entry.version, refused):
+            for event, error in refusals:
+                log.warning("event %r was not learned: %s", event.event_id, expectation(str(error)))
 
     def _heartbeat(self) -> None:
         """Sent during a slow batch, or PostgreSQL's session times out and loses its lock."""
@@ -97,60 +145,73 @@ class Learner:
                 self._connection.exec_driver_sql("SELECT 1")
             self._next_heartbeat = time.monotonic() + 1
 
-    def _close_batch(self) -> list[sa.Row[Any]]:
-        connection, after = self._connection, self._through
-        with connection.begin():
-            end = event_log.batch_end(connection, after, time.time() - event_log.GRACE)
-            if end is None:
-                return []
-            # This waits for any group that is being written. Later groups see the new mark.
-            connection.execute(service.update().where(service.c.closed < end).values(closed=end))
-        self._through = end
-        with connection.begin():
-            return event_log.between(connection, after, end)
-
-    def publish(self, whole: bool) -> None:
-        """Hand what was learned to the workers, and if `whole`, also write a checkpoint."""
-        through, tally = self._through, self._tally
-        if through == (self._checkpointed_through if whole else self._published_through):
-            return
-        started = time.process_time()
-        change = model.update().where(model.c.version == self._version)
-        change = change.values(
-            version=self._version + 1,
-            through=through,
-            served=to_bytes(self._adapter.for_deciding()),
-            reward_sum=model.c.reward_sum + math.fsum(map(sum, tally.rewards.values())),
-            **{name: model.c[name] + tally.counts[name] for name in SETTLED},
-        )
-        shortest, longest = _PUBLISH_SECONDS
-        pause = min(max(100 * (time.process_time() - started), shortest), longest)
-        saved = to_bytes(self._adapter.agent) if whole else None
-        with self._connection.begin():
-            if stored := self._connection.execute(change).rowcount:
-                time_series.add_plays(self._connection, tally.rewards)
-                if whole:
-                    self._connection.execute(
-                        checkpoint.update().values(through=through, saved=saved)
-                    )
-        if not stored:
-            log.info("the model was replaced; going on from the new one")
-            self._adopt(restore(self._connection, self._heartbeat))
-            return
-        for event_id, reason in tally.refusals.items():
-            log.warning("event %r was not learned: %s", event_id, reason)
-        self._version += 1
-        self._published_through, self._tally = through, TrainingCounts()
-        self._next_publication = time.monotonic() + pause
-        if whole:
-            self._checkpointed_through, self._seconds_to_replay = through, 0.0
-            self._next_checkpoint = time.monotonic() + min(_CHECKPOINT_SECONDS, self._retention)
-
     def _delete_old(self) -> bool:
-        """A batch at a time, so that requests get their turn. Returns whether there was one."""
-        latest = min(time.time() - self._retention, self._checkpointed_through)
-        with self._connection.begin():
-            end = event_log.batch_end(self._connection, 0.0, latest)
-            if end is not None:
-                self._connection.execute(events.delete().where(events.c.due <= end))
-        return end is not None
+        """For up to a second. Returns whether there may be more."""
+        connection, deadline = self._connection, time.monotonic() + 1
+        while time.monotonic() < deadline:
+            with connection.begin():
+                before = time.time() - self._retention
+                end = event_log.oldest_end(connection, before, self._batch_bytes // 4)
+            if end is None:
+                return False
+            with snapshots.giving_way(connection, alone=True):
+                if (slots := event_log.delete(connection, end)) is None:
+                    return False
+                service_totals.add(connection, kept_slots=-slots, deleted_slots=slots)
+            self._batch_bytes = min(2 * self._batch_bytes, event_log.BATCH_BYTES)
+        return True
+
+    def _maintain(self) -> None:
+        connection = self._connection
+        connections.tend_disk(connection.engine.url)
+        if not self._has_announced:
+            snapshots.collect_garbage(connection)
+        with connection.begin():
+            state = connection.execute(loops.select().where(own(loops))).one()
+            has_counts = connection.scalar(sa.select(sa.exists().where(own(counts))))
+        if state.version != self._version:
+            raise journal.Superseded
+        outlived = self._oldest_in_journal < time.time() - self._retention
+        if outlived or state.deleted_slots > self._checkpoint.cleared_slots:
+            self.write_checkpoint()
+            connections.empty_write_ahead_log(connection)
+        if has_counts or not self._has_announced:
+            with connections.writing(connection, alone=False):
+                name = f"{socket.gethostname()}:{os.getpid()}"
+                connection.execute(loops.update().where(own(loops)).values(learner=name))
+                service_totals.gather_counts(connection)
+            self._has_announced = True
+        time_series.record(connection)
+
+    def write_checkpoint(self) -> None:
+        """Without the rows of the events that retention has deleted, or soon will."""
+        connection, cleared = self._connection, self._checkpoint.cleared_slots
+        with connection.begin():
+            slots = sa.select(loops.c.kept_slots, loops.c.deleted_slots).where(own(loops))
+            kept, deleted = connection.execute(slots).one()
+        if deleted > cleared:
+            rows = max(int((1 - _CLEARED_AHEAD) * kept), 0)
+            self._adapter.forget_rows(rows)
+            cleared = deleted + max(kept, 0) - rows
+        self._write_snapshot()
+        started = time.process_time()
+        data = to_bytes(self._adapter.agent)
+        self._longest_replay = max(_REPLAY[0], _REPLAY[1] * (time.process_time() - started))
+        self._checkpoint = self._store(data, whole=True, cleared_slots=cleared)
+        self._replay_seconds, self._oldest_in_journal = 0.0, math.inf
+        snapshots.collect_garbage(connection)
+
+    def _write_snapshot(self) -> None:
+        started = time.process_time()
+        data = to_bytes(self._adapter.for_deciding())
+        pause = max(_SNAPSHOT_PAUSE[0], _SNAPSHOT_PAUSE[1] * (time.process_time() - started))
+        self._served = self._store(data, whole=False, cleared_slots=0)
+        self._snapshot_allowance, self._next_snapshot = 0, time.monotonic() + pause
+
+    def _store(self, data: bytes, *, whole: bool, cleared_slots: int) -> Snapshot:
+        parts = snapshots.write_parts(self._connection, data)
+        snapshot = Snapshot(whole, self._version, parts, len(data), cleared_slots)
+        with connections.writing(self._connection):
+            journal.advance(self._connection, self._version, steps=0)
+            snapshots.publish(self._connection, snapshot)
+        return snapshot

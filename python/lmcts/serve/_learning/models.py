@@ -1,13 +1,11 @@
-"""The model in the database: its first version, the whole of the latest, and a worker's copy."""
+"""The model in the database: its first version, and the whole of the latest."""
 
 import hashlib
-import secrets
-import threading
+import math
 import time
-import warnings
-from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,18 +13,18 @@ from lmcts._agents.adapters import Adapter, adapt, is_adaptable
 from lmcts._agents.ranker import Ranker
 from lmcts._core.families import FAMILIES
 from lmcts._saving import from_bytes, load, to_bytes
-from lmcts.serve._learning.training import TrainingCounts, train
+from lmcts.serve._protocol import features
 from lmcts.serve._settings import Settings
-from lmcts.serve._storage import event_log
-from lmcts.serve._storage.outages import Outage, unavailable
-from lmcts.serve._storage.tables import SETTLED, checkpoint, model, service
+from lmcts.serve._storage import connections, journal, snapshots
+from lmcts.serve._storage.snapshots import Snapshot
+from lmcts.serve._storage.tables import LOOP, RECEIVED, SETTLED, loops, own
 
-_POLL_SECONDS = 0.2
+_ZEROS = (*RECEIVED, *SETTLED, "checked_version", "reward_sum", "kept_slots", "deleted_slots")
 
 
 def reward_bounds(adapter: Adapter[Any], settings: Settings) -> tuple[float, float]:
     """The rewards that both the operator and the model's family allow."""
-    low, high = settings.reward_range
+    low, high = settings.reward_range or (-math.inf, math.inf)
     family = FAMILIES[adapter.family]
     return max(low, family.lowest), min(high, family.highest)
 
@@ -39,9 +37,9 @@ def read_start(path: Path) -> tuple[Adapter[Any], str]:
             "`lmcts fit` makes"
         )
     adapter = adapt(agent)
-    item = {"id": next(iter(adapter.known_actions), "")}
+    items = features.keyed([{"id": next(iter(adapter.known_actions), "")}], adapter.id_column)
     try:
-        adapter.reseeded(0).update([{}], [item], None, rewards=[0.0])
+        adapter.reseeded(0).update([{}], items, None, rewards=[0.0])
     except (ValueError, TypeError) as error:
         raise ValueError(f"--model cannot learn from the service's events: {error}") from None
     return adapter, hashlib.sha256(path.read_bytes()).hexdigest()
@@ -50,97 +48,76 @@ def read_start(path: Path) -> tuple[Adapter[Any], str]:
 def install(
     engine: sa.Engine, start: tuple[Adapter[Any], str] | None, replace: bool, settings: Settings
 ) -> None:
-    """Give the database its model. A restart with the same flags keeps what was learned."""
-    adapter, origin = start or (adapt(Ranker()), None)
+    """Give the database its model. A restart keeps what was learned, unless told to `replace`."""
+    # The two parts of "auto" take a reward of 0 to mean that nothing happened.
+    family = "auto" if settings.default_reward == 0 else "gaussian"
+    adapter, origin = start or (adapt(Ranker(family)), None)
     with engine.connect() as connection:
-        held = connection.execute(model.select()).first()
-    keep = held is not None and origin in (None, held.origin)
-    if held is not None and keep:
-        adapter = adapt(from_bytes(held.served))
-    elif held is not None and held.learned and not replace:
-        raise ValueError(
-            f"the service has learned {held.learned:,} events, starting from another model than "
-            "--model. Drop the flag to go on, or add --replace-model to discard what it learned"
+        with connection.begin():
+            held = connection.execute(loops.select().where(own(loops))).first()
+        keep = held is not None and not replace and origin in (None, held.origin)
+        if keep:
+            adapter = load_newest(connection, whole=False)[0]
+        elif held is not None and held.learned and not replace:
+            raise ValueError(
+                f"the service has learned {held.learned:,} events, starting from another model "
+                "than --model. Drop the flag to go on, or add --replace-model to discard what it "
+                "learned"
+            )
+        low, high = reward_bounds(adapter, settings)
+        if not low <= settings.default_reward <= high:
+            raise ValueError(
+                f"--default-reward is {settings.default_reward:g}; expected {low:g} to {high:g}, "
+                f"since the model is {adapter.family}"
+            )
+        if not keep:
+            _start_from(connection, adapter, origin)
+
+
+def _start_from(connection: sa.Connection, adapter: Adapter[Any], origin: str | None) -> None:
+    saved = {True: to_bytes(adapter.agent), False: to_bytes(adapter.for_deciding())}
+    with connections.writing(connection):
+        held = connection.execute(loops.select().where(own(loops))).first()
+        if held is not None and origin is None:
+            return  # Another machine started at the same moment.
+        version, slots = (
+            (held.version + 1, held.kept_slots + held.deleted_slots) if held else (1, 0)
         )
-    low, high = reward_bounds(adapter, settings)
-    if not low <= settings.default_reward <= high:
-        raise ValueError(
-            f"--default-reward is {settings.default_reward:g}; expected {low:g} to {high:g}, "
-            f"since the model is {adapter.family}"
-        )
-    if keep:
-        return
-    row, saved = (
-        {"origin": origin, "served": to_bytes(adapter.for_deciding())},
-        to_bytes(adapter.agent),
-    )
-    with engine.begin() as connection:
-        connection.execute(service.update().values(closed=service.c.closed))  # Takes the lock.
-        if connection.scalar(sa.select(model.c.version)) is None:
-            zeros = dict.fromkeys(("through", "reward_sum", *SETTLED), 0)
-            connection.execute(model.insert().values(version=1, **zeros, **row))
-            connection.execute(checkpoint.insert().values(through=0, saved=saved))
-        elif origin is not None:
-            change = model.update().values(version=model.c.version + 1, **row)
-            through = connection.scalar(change.returning(model.c.through))
-            connection.execute(checkpoint.update().values(through=through, saved=saved))
-
-
-class Restored(NamedTuple):
-    adapter: Adapter[Any]
-    version: int
-    through: float
-    checkpointed_through: float
-
-
-def restore(connection: sa.Connection, between_updates: Callable[[], None]) -> Restored:
-    """The whole of the published model: the checkpoint, and the events learned since."""
-    marks = sa.select(model.c.version, model.c.through, checkpoint.c.through, checkpoint.c.saved)
-    with connection.begin():
-        found = connection.execute(marks.select_from(model.join(checkpoint, sa.true())))
-        version, through, checkpointed_through, saved = found.one()
-    adapter = adapt(from_bytes(saved))
-    with warnings.catch_warnings(action="ignore"):  # They were given when the events were new.
-        for batch in event_log.batches(connection, checkpointed_through, through):
-            for _ in train(adapter, batch, TrainingCounts()):
-                between_updates()
-    return Restored(adapter, version, through, checkpointed_through)
-
-
-class ModelReplica:
-    """Keeps a worker's model up with the learner's."""
-
-    def __init__(self, engine: sa.Engine) -> None:
-        self._engine = engine
-        self._adapter: Adapter[Any] | None = None
-        self._outage = Outage("cannot fetch the model")
-        self.version = 0
-
-    @property
-    def adapter(self) -> Adapter[Any]:
-        if self._adapter is None:
-            raise unavailable()
-        return self._adapter
-
-    def start(self) -> None:
-        self._refresh()
-        threading.Thread(target=self._follow, daemon=True).start()
-
-    def _follow(self) -> None:
-        while True:
-            time.sleep(_POLL_SECONDS)
-            self._refresh()
-
-    def _refresh(self) -> None:
-        newer = sa.select(model.c.version, model.c.served).where(model.c.version != self.version)
-        try:
-            with self._engine.connect() as connection:
-                row = connection.execute(newer).first()
-            if row is not None:
-                # With the saved stream, every worker and every version would draw alike.
-                self._adapter = adapt(from_bytes(row.served, seed=secrets.randbits(63)))
-                self.version = row.version
-        except Exception as error:
-            self._outage.report(error)
+        row = {
+            "version": version,
+            "origin": origin,
+            "created": time.time(),
+            "modified": time.time(),
+        }
+        if held is None:
+            connection.execute(loops.insert().values(loop=LOOP, **dict.fromkeys(_ZEROS, 0), **row))
         else:
-            self._outage.end()
+            connection.execute(loops.update().where(own(loops)).values(row))
+        for whole, data in saved.items():
+            parts = snapshots.write_parts(connection, data, nullcontext)
+            snapshots.publish(connection, Snapshot(whole, version, parts, len(data), slots))
+
+
+def load_newest(connection: sa.Connection, *, whole: bool) -> tuple[Adapter[Any], Snapshot]:
+    tried = None
+    while (snapshot := snapshots.newest(connection, whole=whole)) != tried:
+        if (data := snapshots.read(connection, snapshot)) is not None:
+            return adapt(from_bytes(data)), snapshot
+        tried = snapshot
+    raise ValueError("the database is damaged: a part of its model is missing")
+
+
+def load_latest(connection: sa.Connection) -> tuple[Adapter[Any], Snapshot, list[journal.Entry]]:
+    """The checkpoint, and the entries that bring it up to the latest version."""
+    tried = None
+    while True:
+        adapter, checkpoint = load_newest(connection, whole=True)
+        if checkpoint == tried:
+            raise ValueError("the database is damaged: an entry of its journal is missing")
+        with connection.begin():
+            latest = connection.execute(sa.select(loops.c.version).where(own(loops))).scalar_one()
+        versions = range(checkpoint.version + 1, latest + 1)
+        entries = [entry for version in versions if (entry := journal.read(connection, version))]
+        if len(entries) == len(versions):
+            return adapter, checkpoint, entries
+        tried = checkpoint

@@ -1,99 +1,60 @@
-"""From logged events to a model's updates."""
+"""From the journal's events to a model's updates."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import sqlalchemy as sa
+from itertools import groupby
+from typing import Any
 
 from lmcts._agents.adapters import Adapter
-from lmcts.serve._protocol.features import Fields, context_of, items_of, without_comments
-from lmcts.serve._protocol.messages import RankRequest
-from lmcts.serve._storage import event_log
-from lmcts.serve._storage.tables import decode_choices
+from lmcts.serve._protocol import features
+from lmcts.serve._protocol.features import Fields
+from lmcts.serve._storage.journal import Played
 
-_UPDATE_SLOTS = 100
+_UPDATE_ROWS = 256
 """Few enough that an update of the widest events takes only seconds."""
 
+Refusals = list[tuple[Played, Exception]]
 
-class _PendingUpdate(NamedTuple):
-    event_id: str
-    context: Fields
-    item: Fields
-    reward: float
-    position: int | None
+_REFUSED = (ValueError, TypeError, ArithmeticError)
 
 
-@dataclass
-class TrainingCounts:
-    """What became of the events that were trained on."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    rewards: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    """By action."""
-    refusals: dict[str, str] = field(default_factory=dict)
-    """The reason, by event."""
-
-
-def train(adapter: Adapter[Any], batch: list[sa.Row[Any]], tally: TrainingCounts) -> Iterator[None]:
-    """Learn the active events in their order, and yield after each update."""
-    group: list[list[_PendingUpdate]] = []
-    slots = 0
-    for event in batch:
-        if not event.active:
-            tally.counts["not_activated"] += 1
-            continue
-        updates = _pending_updates(event)
-        # An update has a position for all of its rows or for none.
-        if group and (slots >= _UPDATE_SLOTS or updates[0].position != group[0][0].position):
-            _update(adapter, group, tally)
-            group, slots = [], 0
+def train(adapter: Adapter[Any], events: list[Played], refusals: Refusals) -> Iterator[None]:
+    """Learn the events in their order, and yield after each update."""
+    # An update has a position for all of its rows or for none.
+    for (is_new, _), alike in groupby(events, lambda e: (e.learned is None, e.slots is None)):
+        group: list[Played] = []
+        rows = 0
+        for event in alike:
+            group.append(event)
+            if (rows := rows + len(event.items)) >= _UPDATE_ROWS:
+                _learn(adapter, group, is_new, refusals)
+                group, rows = [], 0
+                yield
+        if group:
+            _learn(adapter, group, is_new, refusals)
             yield
-        group.append(updates)
-        slots += len(updates)
-    if group:
-        _update(adapter, group, tally)
-        yield
 
 
-def _update(
-    adapter: Adapter[Any], group: list[list[_PendingUpdate]], tally: TrainingCounts
-) -> None:
+def _learn(adapter: Adapter[Any], group: list[Played], is_new: bool, refusals: Refusals) -> None:
     """Each event is learned whole or refused.
 
-    A request is checked when it comes, but two waiting events may contradict each other, as with
-    vectors of two lengths under one new name.
+    A request is checked when it comes, but the model may have been replaced since.
     """
-    ids, contexts, items, rewards, positions = map(
-        list, zip(*(update for event in group for update in event), strict=True)
-    )
+    contexts: list[Fields] = [event.context for event in group]
+    positions = None
+    if group[0].slots is not None:
+        contexts = [features.in_slot(e.context, slot) for e in group for slot in e.slots or ()]
+        positions = [position for event in group for position in range(len(event.items))]
+    items = features.keyed([item for event in group for item in event.items], adapter.id_column)
+    rewards = [reward for event in group for reward in event.rewards]
     try:
-        adapter.update(
-            contexts, items, None if positions[0] is None else positions, rewards=rewards
-        )
-    except (ValueError, TypeError, ArithmeticError) as error:
-        if len(group) == 1:
-            tally.refusals[ids[0]] = str(error)
-            tally.counts["refused"] += 1
+        if is_new:
+            adapter.update(contexts, items, positions, rewards=rewards)
         else:
-            _update(adapter, group[: len(group) // 2], tally)
-            _update(adapter, group[len(group) // 2 :], tally)
-        return
-    tally.counts.update(learned=len(group), learned_slots=len(rewards))
-    for item, reward in zip(items, rewards, strict=True):
-        tally.rewards[item["id"]].append(reward)
-
-
-def _pending_updates(event: sa.Row[Any]) -> list[_PendingUpdate]:
-    body, choices = event.request, decode_choices(event.choices)
-    request = event_log.request_of(body, choices)
-    rewards = event_log.rewards_of(event.rewards, event.default_reward, len(choices))
-    items = items_of([request.actions[choice.arm] for choice in choices])
-    if isinstance(request, RankRequest):
-        context, item = without_comments([context_of(request), items[0]], body)
-        return [_PendingUpdate(event.id, context, item, rewards[0], None)]
-    contexts = [context_of(request, slot) for slot in request.slots]
-    contexts, items = without_comments([contexts, items], body)
-    slots = len(choices)
-    return list(map(_PendingUpdate, [event.id] * slots, contexts, items, rewards, range(slots)))
+            learned = [reward for event in group for reward in event.learned or ()]
+            adapter.correct(contexts, items, positions, learned, rewards)
+    except _REFUSED as error:
+        if len(group) == 1:
+            refusals.append((group[0], error))
+        else:
+            _learn(adapter, group[: len(group) // 2], is_new, refusals)
+            _learn(adapter, group[len(group) // 2 :], is_new, refusals)

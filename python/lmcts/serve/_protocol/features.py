@@ -4,45 +4,99 @@ The names are those that `lmcts.tables` reads from a DSJSON log, so that a model
 log serves new requests.
 """
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Protocol
 
-from lmcts.serve._protocol.messages import Action, Features, Request, Slot
+from lmcts.serve._protocol.messages import Features, MultiSlotRankRequest, Request
 
 Fields = dict[str, Any]
 
 
-def context_groups(request: Request, slot: Slot | None) -> Features:
-    groups = request.context_features or []
-    return [*groups, {"slot": _merged(slot.features)}] if slot and slot.features else groups
+class Named(Protocol):
+    """An action or a slot."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def features(self) -> Features | None: ...
 
 
-def context_of(request: Request, slot: Slot | None = None) -> Fields:
-    return _merged(context_groups(request, slot))
+def context_of(request: Request) -> Fields:
+    return merged(request.context_features or [])
 
 
-def items_of(actions: list[Action]) -> list[Fields]:
-    return [{**_merged(action.features), "id": action.id} for action in actions]
+def slot_fields(slot: Named) -> Fields:
+    return {"id": slot.id, **merged(slot.features or [])}
 
 
-def without_comments(value: Any, body: bytes) -> Any:
-    """Drops keys that start with "_", but for "_text", from what was decoded from `body`."""
-    return _stripped(value) if b'"_' in body or b"\\u005" in body else value
+def in_slot(context: Fields, slot: Fields) -> Fields:
+    return merged([context, {"slot": slot}])
 
 
-def _stripped(value: Any) -> Any:
+def item_of(action: Named) -> Fields:
+    return {**merged(action.features or []), "id": action.id}
+
+
+def items_of(request: Request) -> list[Fields]:
+    """This writes each id into the request's own features, which is quicker than copying them."""
+    items = []
+    for action in request.actions:
+        groups = action.features
+        item = groups[0] if len(groups) == 1 else merged(groups)
+        item["id"] = action.id
+        items.append(item)
+    return items
+
+
+def keyed(items: list[Fields], column: str) -> list[Fields]:
+    """With each id under the name that the model knows it by."""
+    if column == "id":
+        return items
+    return [{column: item["id"]} | {k: v for k, v in item.items() if k != "id"} for item in items]
+
+
+def may_have_comments(body: bytes) -> bool:
+    return (b"_" in body and b'"_' in body) or (b"\\" in body and b"\\u005" in body)
+
+
+def drop_comments(request: Request) -> None:
+    request.context_features = without_comments(request.context_features)
+    for part in (
+        *request.actions,
+        *(request.slots if isinstance(request, MultiSlotRankRequest) else ()),
+    ):
+        part.features = without_comments(part.features)
+
+
+def without_comments(value: Any) -> Any:
+    """Drops keys that start with "_", but for "_text"."""
     if isinstance(value, dict):
-        return {k: _stripped(v) for k, v in value.items() if k[:1] != "_" or k == "_text"}
-    return [_stripped(item) for item in value] if isinstance(value, list) else value
+        return {k: without_comments(v) for k, v in value.items() if k[:1] != "_" or k == "_text"}
+    return [without_comments(item) for item in value] if isinstance(value, list) else value
 
 
-def _merged(groups: Features) -> Fields:
+def column_names(fields: Fields, prefix: str = "") -> Iterator[str]:
+    """The dotted name of each value that is not missing."""
+    for key, value in fields.items():
+        for member in value if isinstance(value, list) else [value]:
+            if isinstance(member, dict):
+                yield from column_names(member, f"{prefix}{key}.")
+            elif member is not None:
+                yield prefix + key
+                break
+
+
+def merged(groups: Features) -> Fields:
     """Objects under one key are merged in turn. Of other values the last one stands."""
     if len(groups) == 1:
         return groups[0]
-    merged: Fields = {}
+    fields: Fields = {}
+    repeated: dict[str, Features] = {}
     for group in groups:
         for key, value in group.items():
-            earlier = merged.get(key)
-            both = type(earlier) is dict and type(value) is dict
-            merged[key] = _merged([merged[key], value]) if both else value
-    return merged
+            if type(value) is dict and type(fields.get(key)) is dict:
+                repeated.setdefault(key, [fields[key]]).append(value)
+            else:
+                fields[key] = value
+                repeated.pop(key, None)
+    return fields | {key: merged(objects) for key, objects in repeated.items()}

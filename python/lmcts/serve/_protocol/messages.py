@@ -3,10 +3,13 @@
 import codecs
 import re
 from collections import Counter
+from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
+
+from lmcts.serve._protocol.spelling import respelled
 
 MAX_BODY_BYTES = 2**20
 MAX_NESTING = 16
@@ -17,7 +20,10 @@ MAX_ID = 256
 PREFIX = "/personalizer/v1.0"
 KEY_HEADER = "Ocp-Apim-Subscription-Key"
 
-Id = Annotated[str, Meta(max_length=MAX_ID)]
+_OR_NUMBER = {"type": ["string", "integer"]}
+Id = Annotated[str, Meta(max_length=MAX_ID, extra_json_schema=_OR_NUMBER)]
+SlotId = Annotated[str, Meta(min_length=1, max_length=MAX_ID, extra_json_schema=_OR_NUMBER)]
+Ids = list[Annotated[str, Meta(extra_json_schema=_OR_NUMBER)]]
 Features = list[dict[str, Any]]
 
 # An event's id must fit in a URL's path, and PostgreSQL's text cannot hold NUL.
@@ -29,14 +35,24 @@ class Refusal(Exception):
     """Becomes an error response."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(status, code, message)
         self.status, self.code, self.message = status, code, message
 
     def body(self) -> bytes:
         return msgspec.json.encode(ErrorResponse(Error(self.code, self.message)))
 
 
-class Message(msgspec.Struct, rename="camel", gc=False):
-    """JSON makes no cycles, so the garbage collector need not track these."""
+def expectation(message: str) -> str:
+    """The part of an error's message that is fit for the log, since it has none of the values."""
+    _, found, expected = message.rpartition("; expected ")
+    return f"expected {expected}" if found else "it is malformed"
+
+
+class Message(msgspec.Struct, rename="camel", gc=False, forbid_unknown_fields=True):
+    """JSON makes no cycles, so the garbage collector need not track these.
+
+    An unknown field is no error to a client. It sends the body to `respelled`.
+    """
 
 
 class Action(Message):
@@ -45,10 +61,10 @@ class Action(Message):
 
 
 class Slot(Message):
-    id: Annotated[str, Meta(min_length=1, max_length=MAX_ID)]
+    id: SlotId
     baseline_action: Id
     features: Features | None = None
-    excluded_actions: list[str] | None = None
+    excluded_actions: Ids | None = None
 
 
 class Request(Message, kw_only=True):
@@ -59,32 +75,35 @@ class Request(Message, kw_only=True):
 
 
 class RankRequest(Request, kw_only=True):
-    excluded_actions: list[str] | None = None
+    excluded_actions: Ids | None = None
 
 
 class MultiSlotRankRequest(Request, kw_only=True):
     slots: Annotated[list[Slot], Meta(min_length=1, max_length=MAX_SLOTS)]
 
 
+AnyRequest = RankRequest | MultiSlotRankRequest
+
+
 class RankedAction(Message):
-    id: Id
+    id: str
     probability: Annotated[float, Meta(ge=0, le=1)]
 
 
 class RankResponse(Message):
     ranking: list[RankedAction]
-    event_id: Id
-    reward_action_id: Id
+    event_id: str
+    reward_action_id: str
 
 
 class SlotResponse(Message):
-    id: Id
-    reward_action_id: Id
+    id: str
+    reward_action_id: str
 
 
 class MultiSlotRankResponse(Message):
     slots: list[SlotResponse]
-    event_id: Id
+    event_id: str
 
 
 class RewardRequest(Message):
@@ -92,12 +111,20 @@ class RewardRequest(Message):
 
 
 class SlotReward(Message):
-    slot_id: Annotated[str, Meta(min_length=1, max_length=MAX_ID)]
+    slot_id: SlotId
     value: float
 
 
 class MultiSlotRewardRequest(Message):
     reward: Annotated[list[SlotReward], Meta(min_length=1, max_length=MAX_SLOTS)]
+
+
+AnyReward = RewardRequest | MultiSlotRewardRequest
+
+
+class ModelProperties(Message):
+    creation_time: datetime
+    last_modified_time: datetime
 
 
 class Error(Message):
@@ -114,22 +141,31 @@ M = TypeVar("M", bound=Message)
 _TOO_DEEP = f"the body is nested too deeply; expected at most {MAX_NESTING} levels"
 
 
-def decode(body: bytes, kind: type[M]) -> M:
-    """The message, or a `ValueError` that says what is wrong with it."""
+def decode(body: bytes, kind: type[M]) -> tuple[M, bool]:
+    """The message, and whether the body has just that. A `ValueError` says what is wrong."""
     try:
-        message = decode_accepted(body, kind)
+        decoded = _decode(body, kind, loosely=True)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise ValueError(f"the body is not a valid {kind.__name__}: {error}") from None
     if _is_too_deep(body):
         raise ValueError(_TOO_DEEP)
-    return message
+    return decoded
 
 
-def decode_accepted(body: bytes, kind: type[M]) -> M:
-    """For a body that `decode` has taken before."""
-    return msgspec.json.decode(body.removeprefix(codecs.BOM_UTF8), type=kind)
+def decode_stored(body: bytes, kind: type[M]) -> M:
+    """Release 2 stored bodies as they came, and ignored what was spelled in another way."""
+    return _decode(body, kind, loosely=False)[0]
+
+
+def _decode(body: bytes, kind: type[M], *, loosely: bool) -> tuple[M, bool]:
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        return msgspec.json.decode(body, type=kind), True
+    except msgspec.ValidationError:
+        fields = respelled(msgspec.json.decode(body), kind, loosely=loosely)
+        return msgspec.convert(fields, kind), False
 
 
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")

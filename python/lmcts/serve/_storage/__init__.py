@@ -1,1 +1,1 @@
-"""The database: its tables, and every query but those on the model."""
+"""The database: its tables, and the transactions on them."""

@@ -7,11 +7,11 @@ import sqlalchemy as sa
 
 from lmcts.serve._protocol.messages import MAX_BODY_BYTES, Refusal
 from lmcts.serve._settings import Settings
-from lmcts.serve._storage.joining import Decided, Entry, Outcome, commit
+from lmcts.serve._storage.joining import Decided, Entry, Outcome, Refused, commit
 from lmcts.serve._storage.outages import PATIENCE, Outage, unavailable
 
 _GROUP_ENTRIES = 512
-_GROUP_BYTES = 4 * MAX_BODY_BYTES
+_GROUP_BYTES = MAX_BODY_BYTES
 
 
 class GroupCommit:
@@ -22,6 +22,7 @@ class GroupCommit:
         self._waiting: list[tuple[Entry, asyncio.Future[Outcome]]] = []
         self._task: asyncio.Task[None] | None = None
         self._outage = Outage("cannot store events")
+        self._refusals = 0
 
     def submit(self, entry: Entry) -> asyncio.Future[Outcome]:
         """Resolves once the entry is on disk. A `Refusal` is a result, for the caller to raise."""
@@ -31,6 +32,22 @@ class GroupCommit:
         if self._task is None:
             self._task = loop.create_task(self._drain())
         return future
+
+    def count_refusal(self) -> None:
+        self._refusals += 1
+
+    def store_refusals(self) -> asyncio.Future[Outcome] | None:
+        """Add the refused requests to the totals. Those that cannot be stored now are kept."""
+        refusals, self._refusals = self._refusals, 0
+        if not refusals:
+            return None
+
+        def keep_on_failure(stored: asyncio.Future[Outcome]) -> None:
+            self._refusals += refusals if stored.result() else 0
+
+        stored = self.submit(Refused(refusals))
+        stored.add_done_callback(keep_on_failure)
+        return stored
 
     async def _drain(self) -> None:
         try:

@@ -1,19 +1,29 @@
 """One transaction that logs decisions, and joins rewards and activations to their events."""
 
-import math
+import secrets
 import time
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
 
+from lmcts._core.checks import MAX_MAGNITUDE
 from lmcts.serve._protocol.messages import Refusal
 from lmcts.serve._settings import Settings
-from lmcts.serve._storage.tables import RECEIVED, decode_choices, decode_rewards, events, service
-
-Row = dict[str, Any]
+from lmcts.serve._storage import connections
+from lmcts.serve._storage.tables import (
+    LOOP,
+    RECEIVED,
+    counts,
+    decode_placed,
+    decode_rewards,
+    events,
+    is_pending,
+    pending,
+)
 
 
 @dataclass(slots=True)
@@ -23,6 +33,7 @@ class Decided:
     active: bool
     request: bytes
     choices: bytes
+    model_version: int
 
 
 @dataclass(slots=True)
@@ -40,117 +51,161 @@ class Activated:
     arrived: float
 
 
-Entry = Decided | Rewarded | Activated
-Outcome = Row | Refusal | None
-"""For a decision whose id is taken, the event that has it."""
+@dataclass(slots=True)
+class Refused:
+    requests: int
 
-# This takes the lock on both databases, and reads the mark that the lock protects.
-_COUNT = (
-    service.update()
-    .values({name: service.c[name] + sa.bindparam(f"new_{name}") for name in RECEIVED})
-    .returning(service.c.closed)
+
+class Earlier(NamedTuple):
+    """The event that has a decision's id already."""
+
+    request: bytes
+    choices: bytes
+
+
+Entry = Decided | Rewarded | Activated | Refused
+Outcome = Earlier | Refusal | None
+
+
+@dataclass(slots=True)
+class _Event:
+    id: str
+    due: float
+    active: bool
+    rewards: bytes | None
+    sums: bytes | None
+    choices: bytes
+    pending: bool
+
+
+_FIND = sa.select(*(events.c[name] for name in _Event.__slots__[:-1]), is_pending).where(
+    events.c.id.in_(sa.bindparam("ids", expanding=True))
 )
-_FIND = events.select().where(events.c.id.in_(sa.bindparam("ids", expanding=True)))
-_INSERT = events.insert()
+_REQUEST = sa.select(events.c.request).where(events.c.id == sa.bindparam("id"))
 _UPDATE = events.update().where(events.c.id == sa.bindparam("event_id"))
+_NEW = "loop, batch, time, due, default_reward, id, active, choices, request, model_version"
+_COUNTS = ", ".join(("loop", *RECEIVED))
+# An earlier correction that still waits has the rewards that the model holds, so it stands.
+_CORRECT = sa.text(
+    "INSERT INTO corrections VALUES (:loop, :event, :learned) ON CONFLICT DO NOTHING"
+)
 
 
 def commit(engine: sa.Engine, entries: list[Entry], settings: Settings) -> list[Outcome]:
     """Store all of the entries, or raise and store none."""
-    sought = [e.event_id for e in entries if not isinstance(e, Decided) or e.may_repeat]
-    with engine.begin() as connection:
-        # Counting ahead what needs no lookup spares most groups a second statement.
-        ahead = Counter(decisions=len(entries) - len(sought))
-        group = _Group(_count(connection, ahead), settings)
-        if sought:
-            found = connection.execute(_FIND, {"ids": sought}).mappings()
-            group.known.update((row["id"], dict(row)) for row in found)
+    sought = [
+        entry.event_id
+        for entry in entries
+        if not isinstance(entry, Refused) and (not isinstance(entry, Decided) or entry.may_repeat)
+    ]
+    # Decisions with new ids depend on nothing that is stored, so they need not take turns.
+    with (
+        engine.connect() as connection,
+        connections.writing(connection, alone=bool(sought), reserve=1),
+    ):
+        group = _Group(connection, settings, sought)
         outcomes = [group.apply(entry) for entry in entries]
-        if group.new:
-            connection.execute(_INSERT, group.new)
-        if group.changes:
-            connection.execute(_UPDATE, list(group.changes.values()))
-        if rest := group.counts - ahead:
-            _count(connection, rest)
+        group.store()
     return outcomes
-
-
-def _count(connection: sa.Connection, counts: Counter[str]) -> float:
-    added = {f"new_{name}": counts[name] for name in RECEIVED}
-    return float(connection.execute(_COUNT, added).scalar_one())
 
 
 class _Group:
     """Works out in memory what the entries change, in the order that they came."""
 
-    def __init__(self, closed: float, settings: Settings) -> None:
-        self.known: dict[str, Row] = {}
-        self.new: list[Row] = []
-        self.changes: dict[str, Row] = {}
-        self.counts: Counter[str] = Counter()
-        self._closed = closed
+    def __init__(self, connection: sa.Connection, settings: Settings, sought: list[str]) -> None:
+        self._connection = connection
         self._settings = settings
+        found: Iterable[Any] = connection.execute(_FIND, {"ids": sought}) if sought else ()
+        self._known = {row.id: _Event(*row) for row in found}
+        self._new: dict[str, Decided] = {}
+        self._changed: dict[str, _Event] = {}
+        self._learned_rewards: dict[str, bytes | None] = {}
+        self._counts: Counter[str] = Counter()
         self._now = time.time()
-        # However wrong this machine's clock is, no event lands behind the learner.
-        self._due = max(self._now + settings.reward_wait, math.nextafter(closed, math.inf))
+        self._due = self._now + settings.reward_wait
 
     def apply(self, entry: Entry) -> Outcome:
-        event = self.known.get(entry.event_id)
         if isinstance(entry, Decided):
-            if event is None:
-                self._log(entry)
-            return event
+            return self._log(entry)
+        if isinstance(entry, Refused):
+            self._counts["refused_requests"] += entry.requests
+            return None
+        event = self._find(entry.event_id)
         if isinstance(entry, Rewarded):
             return self._reward(event, entry)
-        if event and self._is_open(event, entry.arrived):
-            self._change(event, active=True)
+        if event and event.pending and entry.arrived <= event.due:
+            event.active = True
+            self._changed[event.id] = event
         return None
 
-    def _log(self, entry: Decided) -> None:
-        event = self.known[entry.event_id] = {
-            "id": entry.event_id,
-            "time": self._now,
-            "due": self._due,
-            "active": entry.active,
-            "default_reward": self._settings.default_reward,
-            "rewards": None,
-            "choices": entry.choices,
-            "request": entry.request,
-        }
-        self.new.append(event)
-        self.counts["decisions"] += 1
+    def store(self) -> None:
+        connection, now, due = self._connection, self._now, self._due
+        if new := self._new.values():
+            batch, default = secrets.randbits(62) + 1, float(self._settings.default_reward)
+            shared = (LOOP, batch, now, due, default)
+            rows = [
+                (*shared, e.event_id, e.active, e.choices, e.request, e.model_version) for e in new
+            ]
+            connections.insert(connection, events, _NEW, rows)
+            size = sum([len(event.request) + len(event.choices) for event in new])
+            connections.insert(
+                connection, pending, "loop, due, batch, size", [(LOOP, due, batch, size)]
+            )
+        if self._changed:
+            changes = [
+                {"event_id": e.id, "active": e.active, "rewards": e.rewards, "sums": e.sums}
+                for e in self._changed.values()
+            ]
+            connection.execute(_UPDATE, changes)
+        if learned := self._learned_rewards.items():
+            late = [{"loop": LOOP, "event": event, "learned": held} for event, held in learned]
+            connection.execute(_CORRECT, late)
+        self._counts["decisions"] = len(new)
+        if self._counts.total():
+            row = (LOOP, *(self._counts[name] for name in RECEIVED))
+            connections.insert(connection, counts, _COUNTS, [row])
 
-    def _reward(self, event: Row | None, entry: Rewarded) -> Refusal | None:
+    def _find(self, event_id: str) -> _Event | None:
+        if event_id not in self._known and (new := self._new.get(event_id)):
+            event = _Event(event_id, self._due, new.active, None, None, new.choices, pending=True)
+            self._known[event_id] = event
+        return self._known.get(event_id)
+
+    def _log(self, entry: Decided) -> Earlier | None:
+        if new := self._new.get(entry.event_id):
+            return Earlier(new.request, new.choices)
+        if event := self._known.get(entry.event_id):
+            request = self._connection.execute(_REQUEST, {"id": event.id}).scalar_one()
+            return Earlier(request, event.choices)
+        self._new[entry.event_id] = entry
+        return None
+
+    def _reward(self, event: _Event | None, entry: Rewarded) -> Refusal | None:
         if event is None:
-            self.counts["unknown_rewards"] += len(entry.values)
+            self._counts["unknown_rewards"] += len(entry.values)
             return None
-        slots = [choice.slot for choice in decode_choices(event["choices"])]
+        slots = [choice.slot for choice in decode_placed(event.choices)]
         for slot, _ in entry.values:
             if slot is not None and slot not in slots:
                 message = f"slotId is {slot!r}; expected the id of one of this event's slots"
                 return Refusal(400, "InvalidRewardRequest", message)
-        if not self._is_open(event, entry.arrived):
-            self.counts["late_rewards"] += len(entry.values)
-            return None
-        rewards: list[float | None] = [None] * len(slots)
-        if event["rewards"]:
-            rewards = decode_rewards(event["rewards"])
-        low, high = entry.bounds
+        stored = event.sums or event.rewards
+        sums: list[float | None] = decode_rewards(stored) if stored else [None] * len(slots)
+        first = "rewards" if event.pending and entry.arrived <= event.due else "late_rewards"
+        is_news = False
         for slot, value in entry.values:
             position = 0 if slot is None else slots.index(slot)
-            earlier = rewards[position]
-            self.counts["rewards" if earlier is None else "repeated_rewards"] += 1
-            if earlier is None:
-                rewards[position] = value
-            elif self._settings.reward_aggregation == "sum":
-                rewards[position] = min(max(earlier + value, low), high)
-        self._change(event, rewards=msgspec.json.encode(rewards))
+            earlier = sums[position]
+            self._counts[first if earlier is None else "repeated_rewards"] += 1
+            if earlier is None or self._settings.reward_aggregation == "sum":
+                total = value + (earlier or 0.0)
+                sums[position], is_news = min(max(total, -MAX_MAGNITUDE), MAX_MAGNITUDE), True
+        if is_news:
+            if event.active and not event.pending:
+                self._learned_rewards.setdefault(event.id, event.rewards)
+            low, high = entry.bounds
+            rewards = [None if total is None else min(max(total, low), high) for total in sums]
+            event.rewards = msgspec.json.encode(rewards)
+            event.sums = None if rewards == sums else msgspec.json.encode(sums)
+            self._changed[event.id] = event
         return None
-
-    def _is_open(self, event: Row, arrived: float) -> bool:
-        return bool(arrived <= event["due"] and event["due"] > self._closed)
-
-    def _change(self, event: Row, **values: object) -> None:
-        event.update(values)
-        changed = {"event_id": event["id"], "active": event["active"], "rewards": event["rewards"]}
-        self.changes[event["id"]] = changed

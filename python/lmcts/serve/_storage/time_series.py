@@ -1,13 +1,13 @@
 """What the status page draws: the totals over time, and each action's plays."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import sqlalchemy as sa
 
-from lmcts.serve._storage import service_totals
-from lmcts.serve._storage.tables import history, plays
+from lmcts.serve._storage import connections, service_totals
+from lmcts.serve._storage.tables import LOOP, history, own, plays
 
 MAX_HOURS = 7 * 24
 
@@ -17,8 +17,8 @@ _ACTIONS = 12
 
 # Both databases take this form, for which SQLAlchemy has only one construct for each.
 _ADD_PLAYS = sa.text(
-    "INSERT INTO plays VALUES (:hour, :action, :plays, :reward_sum) ON CONFLICT (hour, action) DO "
-    "UPDATE SET plays = plays.plays + excluded.plays, "
+    "INSERT INTO plays VALUES (:loop, :hour, :action, :plays, :reward_sum) "
+    "ON CONFLICT (loop, hour, action) DO UPDATE SET plays = plays.plays + excluded.plays, "
     "reward_sum = plays.reward_sum + excluded.reward_sum"
 )
 
@@ -46,17 +46,18 @@ class History(msgspec.Struct):
     actions: list[Share]
 
 
-def add_plays(connection: sa.Connection, rewards: Mapping[str, list[float]]) -> None:
-    """Count each action's rewards in the present hour."""
+def add_plays(connection: sa.Connection, totals: Mapping[str, Sequence[float]]) -> None:
+    """Add each action's plays, and the sum of their rewards, to the present hour."""
     hour = int(time.time() // 3600)
     rows = [
         {
+            "loop": LOOP,
             "hour": hour,
             "action": action.replace("\0", "\N{SYMBOL FOR NULL}"),  # PostgreSQL refuses NUL.
-            "plays": len(earned),
-            "reward_sum": sum(earned),
+            "plays": times,
+            "reward_sum": earned,
         }
-        for action, earned in rewards.items()
+        for action, (times, earned) in totals.items()
     ]
     if rows:
         connection.execute(_ADD_PLAYS, rows)
@@ -67,28 +68,35 @@ def record(connection: sa.Connection) -> None:
     now = time.time()
     tick, oldest = int(now // _TICK_SECONDS), now - MAX_HOURS * 3600
     with connection.begin():
-        if connection.scalar(sa.select(history.c.tick).where(history.c.tick == tick)) is None:
-            sample = msgspec.structs.asdict(_present(connection))
-            connection.execute(history.insert().values(tick=tick, **sample))
-            connection.execute(history.delete().where(history.c.tick < oldest // _TICK_SECONDS))
-            connection.execute(plays.delete().where(plays.c.hour < oldest // 3600))
+        if connection.scalar(sa.select(history.c.tick).where(own(history), history.c.tick == tick)):
+            return
+        sample = msgspec.structs.asdict(_present(connection))
+    with connections.writing(connection, alone=False):
+        connection.execute(history.insert().values(loop=LOOP, tick=tick, **sample))
+        old_ticks = history.c.tick < int(oldest // _TICK_SECONDS)
+        connection.execute(history.delete().where(own(history), old_ticks))
+        connection.execute(plays.delete().where(own(plays), plays.c.hour < int(oldest // 3600)))
 
 
 def read(connection: sa.Connection, hours: int) -> History:
     present = _present(connection)
     start, last = present.time - hours * 3600, int(present.time // _TICK_SECONDS)
     tick = history.c.tick
-    first = connection.scalar(sa.select(sa.func.min(tick)).where(tick >= start // _TICK_SECONDS))
+    recent = tick >= int(start // _TICK_SECONDS)
+    first = connection.scalar(sa.select(sa.func.min(tick)).where(own(history), recent))
     ticks = [] if first is None else range(first, last + 1, max((last - first) // _POINTS, 1))
     columns = (history.c[name] for name in Sample.__struct_fields__)
-    rows = connection.execute(sa.select(*columns).where(tick.in_(ticks)).order_by(tick))
+    rows = connection.execute(
+        sa.select(*columns).where(own(history), tick.in_(ticks)).order_by(tick)
+    )
     samples = [Sample(*row) for row in rows]
 
     count = sa.func.sum(plays.c.plays)
     most_played = connection.execute(
         sa.select(plays.c.action, count, sa.func.sum(plays.c.reward_sum), sa.func.sum(count).over())
-        .where(plays.c.hour >= int(start // 3600))
+        .where(own(plays), plays.c.hour >= int(start // 3600))
         .group_by(plays.c.action)
+        .having(count > 0)
         .order_by(count.desc(), plays.c.action)
         .limit(_ACTIONS)
     )

@@ -100,7 +100,15 @@ function showStatus(status) {
   byId("lag").textContent = `${status.lag_seconds.toFixed(1)} s`;
   byId("dropped").textContent =
     `Events not activated: ${whole(status.not_activated)}. Events refused by the model: ${whole(status.refused)}. ` +
-    `Repeated rewards: ${whole(status.repeated_rewards)}. Rewards for unknown events: ${whole(status.unknown_rewards)}.`;
+    `Repeated rewards: ${whole(status.repeated_rewards)}. Rewards for unknown events: ${whole(status.unknown_rewards)}. ` +
+    `Requests refused: ${whole(status.refused_requests)}.`;
+  const listed = (title, { context, actions }) => {
+    const names = [...context, ...actions.map((name) => `an action's ${name}`)];
+    return names.length ? `${title}: ${names.join(", ")}. ` : "";
+  };
+  byId("columns").textContent =
+    listed("In requests, but not in the model", status.columns.not_in_model) +
+    listed("In the model, but not in requests", status.columns.not_in_requests);
   const behind = status.lag_seconds > WORRYING_LAG;
   showState(behind ? "The learner is behind" : `Serving model ${whole(status.model_version)}`, behind);
 }

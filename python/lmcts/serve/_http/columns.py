@@ -1,0 +1,55 @@
+"""Compares the columns of the latest requests with those that the model has learned from."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from lmcts._agents.adapters import Adapter
+from lmcts._features import loose_hash
+from lmcts.serve._protocol import features
+from lmcts.serve._protocol.messages import AnyRequest, MultiSlotRankRequest
+
+LATEST_REQUESTS, LATEST_BYTES = 100, 2**17
+_MOST_NAMES = 100
+_DERIVED = re.compile(r"(\.hour|\.weekday| \((count|sum|values)\))$")
+"""The endings of the columns that a time or a bag of values gives."""
+
+
+class Names(msgspec.Struct):
+    context: list[str]
+    actions: list[str]
+
+
+class Columns(msgspec.Struct):
+    not_in_model: Names
+    not_in_requests: Names
+
+
+def compare(adapter: Adapter[Any], requests: list[AnyRequest]) -> Columns:
+    contexts: set[str] = set()
+    items: set[str] = set()
+    for request in requests:
+        contexts.update(features.column_names(features.context_of(request)))
+        for slot in request.slots if isinstance(request, MultiSlotRankRequest) else ():
+            contexts.update(features.column_names(features.slot_fields(slot), "slot."))
+        for item in features.keyed(features.items_of(request), adapter.id_column):
+            items.update(features.column_names(item))
+    if not adapter.ranks_items:
+        items.discard("id")
+    known = adapter.context_columns() or (), adapter.item_columns() or ()
+    new, absent = zip(*map(_differences, (contexts, items), known), strict=True)
+    return Columns(Names(*new), Names(*absent) if requests else Names([], []))
+
+
+def _differences(live: set[str], learned: Iterable[Any]) -> tuple[list[str], list[str]]:
+    sources = {
+        str(name): {loose_hash(str(name)), loose_hash(_DERIVED.sub("", str(name)))}
+        for name in learned
+    }
+    hashes = {name: loose_hash(name) for name in live}
+    in_model, in_requests = set().union(*sources.values()), set(hashes.values())
+    new = sorted(name for name in live if hashes[name] not in in_model)
+    absent = sorted(name for name, spellings in sources.items() if not spellings & in_requests)
+    return new[:_MOST_NAMES], absent[:_MOST_NAMES]
