@@ -77,6 +77,7 @@ def test_the_priors_scale_follows_the_size_of_the_effects(effect):
     agent = LMCTS(40, seed=0)
     agent.update(X, X @ (effect * rng.choice([-1, 1], 40)) + rng.normal(size=4000))
     true = (2 * effect) ** 2 / (1 + 40 * effect**2)  # Over the variance of the rewards.
+    # Where the rows determine the effects, the prior is widened by up to 17 times on purpose.
     assert 0.7 * true <= np.median(scales_of(agent)) <= 20 * true + 2e-3
 
 

@@ -39,30 +39,25 @@ def context_regret(family, seed, scales=1.0, offsets=0.0, reward_scale=1.0):
     return regret
 
 
-def regrets(regret, family, **units):
-    return np.array([regret(family, seed, **units) for seed in range(12)])
-
-
-def assert_alike(ours, theirs):
-    """Rounding can send two runs different ways, so their mean gap has a sampling error."""
-    gaps = ours - theirs
-    assert abs(gaps.mean()) <= 3 * gaps.std(ddof=1) / np.sqrt(len(gaps)) + 1e-9
-    assert 0.7 < np.median(ours) / np.median(theirs) < 1.4
+def mean_regret(regret, family, **units):
+    """Rounding sends two runs of one seed different ways, so it takes many to compare."""
+    return np.mean([regret(family, seed, **units) for seed in range(48)])
 
 
 @pytest.mark.parametrize("regret", [arm_regret, context_regret])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_regret_does_not_depend_on_the_features_units(regret, family):
-    plain = regrets(regret, family)
-    assert plain.mean() < 160  # Playing at random loses over 300.
-    assert_alike(regrets(regret, family, scales=SCALES), plain)
-    assert_alike(regrets(regret, family, offsets=OFFSETS), plain)
+    plain = mean_regret(regret, family)
+    assert plain < 160  # Playing at random loses over 300.
+    assert mean_regret(regret, family, scales=SCALES) == pytest.approx(plain, rel=0.1)
+    assert mean_regret(regret, family, offsets=OFFSETS) == pytest.approx(plain, rel=0.1)
 
 
 @pytest.mark.parametrize("regret", [arm_regret, context_regret])
 @pytest.mark.parametrize("factor", [1e-3, 1e3])
 def test_regret_does_not_depend_on_gaussian_rewards_units(regret, factor):
-    assert_alike(regrets(regret, "gaussian", reward_scale=factor), regrets(regret, "gaussian"))
+    scaled = mean_regret(regret, "gaussian", reward_scale=factor)
+    assert scaled == pytest.approx(mean_regret(regret, "gaussian"), rel=0.1)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

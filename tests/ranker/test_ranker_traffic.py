@@ -88,12 +88,14 @@ def test_late_rewards_cost_about_the_rounds_played_blind(late):
 
 
 def test_it_learns_a_shop_whose_stock_turns_over():
-    market = problems.shop(np.random.default_rng(0), 5000)
-    own, blind = (
-        sum(problems.play(Ranker("bernoulli", seed=seed), each)[-1500:].sum() for seed in range(3))
-        for each in (market, market.without_context())
-    )
-    assert own < 0.6 * blind
+    own = blind = 0
+    for seed in range(3):
+        market = problems.shop(np.random.default_rng(seed), 5000)
+        own += problems.play(Ranker("bernoulli", seed=seed), market)[-1500:].sum()
+        blind += problems.play(Ranker("bernoulli", seed=seed), market.without_context())[
+            -1500:
+        ].sum()
+    assert own < 0.5 * blind
 
 
 def test_it_learns_tags_from_an_entrys_words(data_dir):
