@@ -62,11 +62,15 @@ def test_regret_does_not_depend_on_gaussian_rewards_units(regret, factor):
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
-def test_a_feature_that_has_never_varied_is_explored_at_any_scale(family, scale):
-    agent = LMCTS(2, family, seed=0)
+@pytest.mark.parametrize(("temperature", "forced"), [(0.4, 0), ("auto", 1 / 8)])
+def test_a_feature_that_has_never_varied_is_explored_at_any_scale(
+    family, scale, temperature, forced
+):
+    """A draw favours it at most half the time. By default it is also owed its first plays."""
+    agent = LMCTS(2, family, temperature=temperature, seed=0)
     agent.update(np.column_stack([np.arange(400) % 2, np.zeros(400)]), np.arange(400) % 4 == 1)
     arms = np.array([[0.6, 0], [0.55, scale]])
-    assert 0.03 < agent.choose(np.tile(arms, (1000, 1, 1))).mean() < 0.55
+    assert 0.03 < agent.choose(np.tile(arms, (1000, 1, 1))).mean() < 0.55 + forced / 2
 
 
 def test_one_hot_arms_with_little_noise_are_not_given_up_untried():
