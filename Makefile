@@ -110,6 +110,7 @@ bench: dev
 	$(BUILD)/bench/bench_kernels
 	$(BUILD)/bench/bench_bandit_loop
 	$(BUILD)/bench/bench_online --benchmark_counters_tabular=true
+	$(PYTHON) bench/suite --final
 	for script in $$(grep -l __main__ bench/*.py | grep -v gpu); do $(PYTHON) $$script || exit; done
 
 clean:
