@@ -26,7 +26,7 @@ def test_an_agent_prints_as_its_class_family_and_sizes():
     bandit.update(None, "a", 1)
     assert repr(bandit) == "<Bandit bernoulli actions=2 rows=1>"
     assert repr(PlainLMCTS(3)) == "<PlainLMCTS gaussian features=3 rows=0>"
-    assert repr(Ranker()) == "<Ranker gaussian rows=0>"
+    assert repr(Ranker()) == "<Ranker auto rows=0>"
 
 
 def test_agents_meet_the_protocols():

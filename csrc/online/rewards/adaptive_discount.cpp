@@ -210,15 +210,42 @@ AdaptiveDiscount::Change AdaptiveDiscount::find_change(const Outcome& latest, do
   return change;
 }
 
+// A model that is still learning is too timid: its high forecasts fall short, and its low ones
+// overshoot. Forgetting would make that worse. So such an error counts only as far as it exceeds
+// that of the rows before the window.
+std::vector<double> AdaptiveDiscount::unexplained_errors(int window) const {
+  const auto before = [&](const Group& group) {
+    const Score &all = group.windows.back(), &recent = group.windows[window];
+    return Score{all.gradient - recent.gradient, all.information - recent.information};
+  };
+  Score level, earlier_level;
+  for (const Group& group : groups_) {
+    level.add(group.windows[window]);
+    earlier_level.add(before(group));
+  }
+  std::vector<double> errors(groups_.size());
+  for (std::size_t place = 0; place < groups_.size(); ++place) {
+    const Score &score = groups_[place].windows[window], earlier = before(groups_[place]);
+    if (!(score.information > 0)) continue;
+    const double side = place % 2 == 1 ? 1 : -1;
+    const double timidity = std::max(0.0, side * (score.mean() - level.mean()));
+    const double usual =
+        earlier.information > 0 ? side * (earlier.mean() - earlier_level.mean()) : timidity;
+    errors[place] = score.mean() - side * std::clamp(usual, 0.0, timidity);
+  }
+  return errors;
+}
+
 // Each likelihood is the restricted one, with the level integrated out under a flat prior.
 double AdaptiveDiscount::log_bayes_factor(int window, double noise, double allowance,
                                           double spread) const {
+  const std::vector<double> errors = unexplained_errors(window);
   const auto log_likelihood = [&](double added_variance) {
     double total = 0, sum = 0, squares = 0, logs = 0;
-    for (const Group& group : groups_) {
-      const Score& score = group.windows[window];
+    for (std::size_t place = 0; place < groups_.size(); ++place) {
+      const Score& score = groups_[place].windows[window];
       if (!(score.information > 0)) continue;
-      const double m = score.mean(),
+      const double m = errors[place],
                    precision = 1 / (score.variance_of_mean(noise) + added_variance);
       total += precision;
       sum += precision * m;

@@ -82,6 +82,7 @@ class AdaptiveDiscount {
   bool block_ends(double reward, double error);
   double close_block();
   Change find_change(const Outcome& latest, double new_rows);
+  std::vector<double> unexplained_errors(int window) const;
   double log_bayes_factor(int window, double noise, double allowance, double spread) const;
 
   std::vector<Group> groups_;

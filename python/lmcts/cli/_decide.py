@@ -34,7 +34,7 @@ def decide(
     ray: _flags.Ray = None,
     reading: dict[str, Any],
 ) -> None:
-    """Choose an action for each row of a table, and write it with its probability."""
+    """Write an action and its probability for each row of a table."""
     from lmcts import tables
     from lmcts._agents.selection import DRAWS
     from lmcts._core.workers import Workers
