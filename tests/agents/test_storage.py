@@ -143,7 +143,8 @@ def test_arrays_that_do_not_fit_together_are_refused(saved):
     with zipfile.ZipFile(saved) as archive:
         names = json.loads(archive.read("lmcts.json"))["state"]["model"]
     assert len(names) > 30
-    for name in set(names) - {"cache.version"}:  # Without that, the cache is dropped.
+    # Without the first the cache is dropped, and rows from format 2 have no numbers.
+    for name in set(names) - {"cache.version", "history.number"}:
         broken = rewritten(saved, lambda m, n=name: m["state"]["model"].pop(n))
         with pytest.raises(ValueError, match="cannot be restored"):
             lmcts.load(broken)

@@ -204,9 +204,9 @@ def test_the_shuttle_example_has_the_regret_of_exact_thompson_sampling(data_dir)
     mistakes = runpy.run_path(Path(__file__).parents[2] / "examples" / "shuttle.py")["mistakes"]
     table = np.loadtxt(data_dir / "shuttle.csv.gz", delimiter=",", skiprows=1)
     chain, exact = (
-        np.array([mistakes(table, 1500, seed, is_exact) for seed in range(8)])
+        np.array([mistakes(table, 1500, seed, is_exact) for seed in range(24)])
         for is_exact in (False, True)
     )
     gaps = chain - exact
-    assert abs(gaps.mean()) < 3 * gaps.std(ddof=1) / np.sqrt(8) < 0.1 * exact.mean()
+    assert abs(gaps.mean()) < 3 * gaps.std(ddof=1) / np.sqrt(24) < 0.1 * exact.mean()
     assert exact.mean() < 0.2 * 1500  # Always guessing the commonest class is wrong more often.

@@ -355,7 +355,8 @@ def test_a_learner_that_freezes_while_it_sends_a_model_is_replaced(postgresql, u
                 descriptor = connection.connection.dbapi_connection.fileno()
                 os.write(descriptor, b"Q" + (2**20).to_bytes(4) + b"SELECT")
                 service = postgresql.serve(wait=0.1)
-                successor = service.learner()
+                # Until then the status still names the first service's learner.
+                successor = until(lambda: {service.learner()} & {*service.command.children()}).pop()
         assert successor in service.command.children()
     assert service.rank().status == 201
     assert service.settled()["learned"] == 1
