@@ -39,5 +39,7 @@ def unpacked(start: object) -> tuple[object, object, bytes | None]:
     """The chains' θ, and if `start` is a Draw their momentum and its memo."""
     if not isinstance(start, Draw):
         return start, None, None
-    # A Draw from an old pickle has neither.
-    return start.theta, getattr(start, "_momentum", None), getattr(start, "_memo", b"")
+    try:
+        return start.theta, start._momentum, start._memo  # noqa: SLF001
+    except AttributeError:  # A Draw from an old pickle has neither.
+        return start.theta, None, b""

@@ -67,7 +67,7 @@ def sample(
     theta, momentum, memo = unpacked(start)
     seed = _resolve(seed)
     # The usual call takes a few microseconds, so it is spared the search for a GPU's arrays.
-    plain = device is None and {type(V), type(b), type(arms), type(theta)} <= _ON_HOST
+    plain = device is None and type(V) is type(b) is type(arms) is type(theta) is np.ndarray
     if plain or not _wants_gpu(device, V, b, arms, theta):
         fields = kernels.sample(
             V, b, arms, theta, momentum, sampler, memo, chains, steps, step_size, temperature, seed
