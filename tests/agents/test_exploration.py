@@ -171,3 +171,14 @@ def test_a_file_without_its_cache_predicts_alike_and_goes_on(family):
     light = lmcts.Bandit._from_state(state)
     assert light.predict(X[0]) == pytest.approx(bandit.predict(X[0]), abs=1e-3)
     light.update(X[0], light.choose(X[0]), 1)
+
+
+def test_no_class_of_a_wide_table_is_given_up_before_it_first_pays(data_dir):
+    table = np.loadtxt(data_dir / "tables" / "optdigits.csv.gz", delimiter=",", skiprows=1)
+    for seed in range(3):
+        bandit, found = Bandit(range(10), "gaussian", features="linear", seed=seed), np.zeros(10)
+        for *pixels, digit in np.random.default_rng(seed).permutation(table)[:3000]:
+            action = bandit.choose(np.array(pixels))
+            bandit.update(np.array(pixels), action, action == digit)
+            found[action] += action == digit
+        assert found.min() > 150  # Of about 300 rows of each digit.

@@ -316,8 +316,16 @@ double Posterior::fit_prior() {
       evidence[a].add(factor * p, factor * b);
     }
   }
-  const Vector variances =
+  Vector variances =
       fit_variances(evidence, expected_variance(), options_.quadratic() ? kWidening : kGlmWidening);
+  // An action that has only been played where it earns nothing seems to have no effects at all.
+  // With little noise and many features that outweighs any hyperprior, so none may be far below the
+  // mean.
+  if (options_.quadratic()) {
+    double mean = 0;
+    for (const double each : variances) mean += each / variances.size();
+    for (double& each : variances) each = std::max(each, mean / 2);
+  }
 
   // A feature that stands out for some heads is likelier to do so for another.
   double moved = 1;
