@@ -19,7 +19,7 @@ REQUEST_SECONDS = 10
 """From a connection's start or a request's first byte, to that request's last."""
 
 IDLE_SECONDS = 75
-"""From a request's last byte to the next one's first: longer than common proxies wait."""
+"""From one request's first byte to the next one's: longer than common proxies wait."""
 
 _OTHER_FILES = 64
 
@@ -64,7 +64,6 @@ class Connection(HttpToolsProtocol):
         return stays
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
         self._header_bytes += len(data)
         try:
             while data:

@@ -61,7 +61,7 @@ def run(
         log_config=None,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=connection.IDLE_SECONDS,
+        timeout_keep_alive=3 * connection.IDLE_SECONDS,  # So that `drop_overdue` comes first.
         timeout_graceful_shutdown=int(PATIENCE) + 2,
     )
     _Server(config, committers, stopping).run([listener])
