@@ -439,3 +439,36 @@ def test_what_a_rollback_discards_leaves_the_lift(site):
     site.operate("resume")
     assert service.settled()["rolled_back"] == 30
     assert figures(service.status()["lift"]) == pytest.approx(figures(before), rel=1e-6)
+
+
+@pytest.mark.parametrize("wild", [1e15, -1e50])
+def test_a_wild_reward_that_is_taken_back_leaves_no_trace_in_the_lift(site, wild):
+    def send(subject, reward=None):
+        event = service.rank(subjectId=subject).body["eventId"]
+        if reward is not None:
+            service.reward(event, reward)
+        return event
+
+    def figures():
+        lift = service.settled()["lift"]
+        return [lift["control"]["mean"], lift["treated"]["mean"], lift["low"], lift["high"]]
+
+    rng, service = random.Random(0), site.serve("--control", 0.3, wait=0.1)
+    for number in range(60):
+        send(f"user-{number % 20}" if number % 3 else None, rng.random())
+    unrewarded = [send("user-1"), send(None)]
+    before, status, moment = figures(), service.status(), now()
+    assert None not in before
+
+    for event in (*unrewarded, send("user-2"), send(None)):
+        service.reward(event, wild)
+    send("user-2", 0.3)
+    assert figures() != pytest.approx(before, rel=100)
+    site.operate("rollback", "--to", moment)
+    send("robot", wild)
+    assert figures() != pytest.approx(before, rel=100)
+    service.delete("subjects", "robot")
+    assert figures() == before
+    site.operate("rollback", "--to", moment)
+    assert figures() == before
+    assert service.status()["reward_sum"] == status["reward_sum"]

@@ -69,7 +69,8 @@ def run(world: World, seed: int, looks: int) -> Run:
         before = by_subject[seen]
         for group, tally in ((True, sums.control), (False, sums.treated)):
             own = control == group
-            added = np.broadcast_arrays(*weighted(group, share, 1, rewards[own]))
+            weight = 1 / (share if group else 1 - share)
+            added = np.broadcast_arrays(*weighted(group, weight, 1, rewards[own]))
             np.add.at(by_subject, who[own], np.column_stack(added))
             tally.compared += int(own.sum())
         sums.replace(before, by_subject[seen])

@@ -19,9 +19,12 @@ with a reward, which is (Σ|R|)²/ΣR² in each group.
 
 import hashlib
 import math
+from decimal import Decimal
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from lmcts._core.types import Floats
 
@@ -39,11 +42,10 @@ def is_control(loop: str, unit: str, share: float) -> bool:
     return int.from_bytes(digest) < share * 2**48
 
 
-def weighted(control: bool, share: float, events: int, reward: float) -> tuple[float, ...]:
-    """What these add to their subject's four sums. The share is between 0 and 1."""
-    if control:
-        return events / share, reward / share, 0.0, 0.0
-    return 0.0, 0.0, events / (1 - share), reward / (1 - share)
+def weighted(control: bool, weight: Any, events: int, reward: Any) -> tuple[Any, ...]:
+    """What these add to their subject's four sums."""
+    own = weight * events, weight * reward
+    return (*own, 0, 0) if control else (0, 0, *own)
 
 
 class Group(msgspec.Struct):
@@ -67,46 +69,44 @@ class Tally(msgspec.Struct):
 
     events: int = 0
     compared: int = 0
-    reward_sum: float = 0.0
+    reward_sum: Decimal | int = 0
+
+    def group(self) -> Group:
+        mean = float(self.reward_sum) / self.events if self.events else None
+        return Group(self.events, self.compared, mean)
 
 
 class Sums(msgspec.Struct):
-    """All that the lift needs, in constant space."""
+    """All that the lift needs, in constant space.
+
+    The sums are exact decimals. In floats, taking a wild reward back would take the others with it.
+    """
 
     control: Tally = msgspec.field(default_factory=Tally)
     treated: Tally = msgspec.field(default_factory=Tally)
     rewarded: int = 0
-    magnitudes: tuple[float, ...] = (0.0,) * 2
-    totals: tuple[float, ...] = (0.0,) * 4
-    products: tuple[float, ...] = (0.0,) * 16
-    peak: float = 0.0
-    """The largest ΣR² so far. Taking a wild reward back leaves its rounding error."""
+    magnitudes: tuple[Decimal | int, ...] = (0,) * 2
+    totals: tuple[Decimal | int, ...] = (0,) * 4
+    products: tuple[Decimal | int, ...] = (0,) * 16
 
-    def replace(self, before: Floats, after: Floats) -> None:
+    def replace(self, before: NDArray[Any], after: NDArray[Any]) -> None:
         """Note that some subjects' four sums have changed. A new subject's were zeros."""
-        change = after.T @ after - before.T @ before
-        self.products = tuple(np.add(self.products, change.ravel()).tolist())
-        self.peak = max(self.peak, *self.products[5::10])
-        self.totals = tuple(np.add(self.totals, (after - before).sum(axis=0)).tolist())
-        change = (abs(after) - abs(before))[:, 1::2].sum(axis=0)
-        self.magnitudes = tuple(np.add(self.magnitudes, change).tolist())
+        change = (after.T @ after - before.T @ before).ravel()
+        self.products = tuple(change + self.products)
+        self.totals = tuple((after - before).sum(axis=0) + self.totals)
+        self.magnitudes = tuple((abs(after) - abs(before))[:, 1::2].sum(axis=0) + self.magnitudes)
         self.rewarded += int(after[:, 1::2].any(axis=1).sum() - before[:, 1::2].any(axis=1).sum())
 
     def lift(self) -> Lift:
-        control, treated = (
-            Group(
-                each.events, each.compared, each.reward_sum / each.events if each.events else None
-            )
-            for each in (self.control, self.treated)
-        )
-        if not (control.compared and treated.compared):
+        control, treated = self.control.group(), self.treated.group()
+        events, rewards = np.array(self.totals, float).reshape(2, 2).T
+        if not events.all():
             return Lift(control, treated)
-        events, rewards = np.reshape(self.totals, (2, 2)).T
         control.mean, treated.mean = (rewards / events).tolist()
         difference = float(rewards[1] / events[1] - rewards[0] / events[0])
-        products = np.reshape(self.products, (4, 4)) + np.diag([0, 1e-15 * self.peak] * 2)
+        products = np.array(self.products, float).reshape(4, 4)
         variance, squares = _variance(events, rewards, products), products.diagonal()[1::2]
-        t = sum(size**2 / each for size, each in zip(self.magnitudes, squares, strict=True) if each)
+        t = (np.array(self.magnitudes, float) ** 2 / np.where(squares, squares, np.inf)).sum()
         if not (variance > 0 and t > 0 and self.rewarded >= _LEAST_REWARDED):
             return Lift(control, treated, difference)
         tuned = t * _RHO_SQUARED

@@ -82,7 +82,7 @@ def clear_starts(store: Store, first: int) -> None:
 def undone(store: Store, position: int, through: int) -> tuple[Any, ...]:
     """What these entries added to the totals, and the span of their events."""
     [sums] = store.rows(
-        "SELECT sum(learned), sum(learned_slots), sum(reward_sum), min(first_due), max(last_due) "
+        "SELECT sum(learned), sum(learned_slots), min(first_due), max(last_due) "
         "FROM versions WHERE loop = :loop AND number > :position AND number <= :through",
         position=position,
         through=through,
@@ -94,10 +94,14 @@ def record_rollback(
     store: Store, command: int, target: float, position: int, through: int, sums: tuple[Any, ...]
 ) -> None:
     """Within the transaction that publishes the earlier model."""
-    events, slots, earned, *span = sums
+    events, slots, *span = sums
     events, slots = int(events or 0), int(slots or 0)
-    totals.add(store, learned=-events, learned_slots=-slots, reward_sum=-(earned or 0.0))
-    totals.add(store, refused=events, rolled_back=events)
+    totals.add(store, learned=-events, learned_slots=-slots, refused=events, rolled_back=events)
+    store.run(  # Subtracting a wild reward would lose the others to rounding.
+        "UPDATE loops SET reward_sum = coalesce((SELECT reward_sum_before FROM versions WHERE "
+        "loop = :loop AND number > :after ORDER BY number LIMIT 1), reward_sum) WHERE loop = :loop",
+        after=position,
+    )
     rollbacks.record(store, Rollback(command, time.time(), target, position, through, *span))
     later = snapshots.listed(store, "start", "restore")[1:]
     snapshots.withdraw(store, [point for point in later if point.time > target])

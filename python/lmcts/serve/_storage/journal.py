@@ -20,7 +20,6 @@ from lmcts.serve._storage.store import Store
 PAGE = 16
 """So many entries are read at once."""
 
-
 _SPAN = 60.0
 """An entry's events are due within so many seconds, since their rows leave the model together."""
 
@@ -40,6 +39,10 @@ class Superseded(Exception):
 
 _COLUMNS = ", ".join(Entry._fields)
 _EVENT = f"{PLAYED}, {subjects.GROUP}"
+_VERSIONS = (
+    "versions (loop, number, time, seconds, learned, learned_slots, first_due, last_due, "
+    "reward_sum_before, rows_before)"
+)
 
 
 def append(store: Store, budget: int) -> tuple[int, list[Played]] | None:
@@ -172,30 +175,16 @@ def mark_learned(store: Store, version: int, steps: list[Learned]) -> None:
             dues = [event.due for event in new]
             gained = [reward for event in events for reward in event.rewards]
             lost = [reward for event in events if event.learned for reward in event.learned]
-            counts = {
-                "learned": len(new),
-                "learned_slots": len(gained) - len(lost),
-                "reward_sum": math.fsum(gained) - math.fsum(lost),
-            }
+            slots, earned = len(gained) - len(lost), math.fsum(gained) - math.fsum(lost)
             span = min(dues, default=None), max(dues, default=None)
-            store.insert(
-                "versions (loop, number, time, first_due, last_due, rows_before, seconds, "
-                f"{', '.join(counts)})",
-                [
-                    (
-                        store.loop,
-                        entry.number,
-                        time.time(),
-                        *span,
-                        rows_before,
-                        seconds,
-                        *counts.values(),
-                    )
-                ],
-            )
+            before = store.value("SELECT reward_sum FROM loops WHERE loop = :loop"), rows_before
+            row = store.loop, entry.number, time.time(), seconds, len(new), slots, *span, *before
+            store.insert(_VERSIONS, [row])
             totals.add(
                 store,
-                **counts,
+                learned=len(new),
+                learned_slots=slots,
+                reward_sum=earned,
                 refused=entry.events - len(new),
                 rolled_back=sum(event.learned is None for event in discarded),
                 unlearned_corrections=-entry.corrections,

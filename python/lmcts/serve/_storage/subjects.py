@@ -1,6 +1,8 @@
 """Each subject's sums for the lift, and the erasure of a subject's events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from decimal import MAX_PREC, Decimal, localcontext
 from typing import Any
 
 import msgspec
@@ -15,11 +17,11 @@ from lmcts.serve._storage.store import Store
 GROUP = "subject, control, share"
 """The columns of `events` that `add_to_lift` needs."""
 
-_SUMS = ("control_events", "control_rewards", "treated_events", "treated_rewards")
 _REPLACE = (
-    "ON CONFLICT (loop, subject) DO UPDATE SET due = CASE WHEN excluded.due > subjects.due THEN "
-    f"excluded.due ELSE subjects.due END, {', '.join(f'{n} = excluded.{n}' for n in _SUMS)}"
+    "ON CONFLICT (loop, subject) DO UPDATE SET sums = excluded.sums, "
+    "due = CASE WHEN excluded.due > subjects.due THEN excluded.due ELSE subjects.due END"
 )
+_decode_sums = msgspec.json.Decoder(list[Decimal]).decode
 
 
 def take_from_lift(store: Store, events: list[Played]) -> None:
@@ -30,44 +32,55 @@ def take_from_lift(store: Store, events: list[Played]) -> None:
         add_to_lift(store, kept, [groups[event.event_id, event.due] for event in kept], sign=-1)
 
 
+@contextmanager
+def _changing_lift(store: Store) -> Iterator[_lift.Sums]:
+    """Within a transaction. No sum or product of decimals is rounded in this block."""
+    stored = store.value("SELECT lift FROM loops WHERE loop = :loop")
+    with localcontext(prec=MAX_PREC):
+        yield (sums := msgspec.json.decode(stored, type=_lift.Sums))
+    store.run("UPDATE loops SET lift = :sums WHERE loop = :loop", sums=encode(sums))
+
+
 def add_to_lift(
     store: Store, events: list[Played], groups: Sequence[Sequence[Any]], sign: int = 1
 ) -> None:
     """Count new events and corrections, each with its values of `GROUP`."""
-    stored = store.value("SELECT lift FROM loops WHERE loop = :loop")
-    sums = msgspec.json.decode(stored, type=_lift.Sums)
     # An event with no subject is a unit of its own, and is known here by its place.
     places: dict[str | int, int] = {}
-    units, changes, earlier = [], [], {}
-    for number, (event, (subject, control, share)) in enumerate(zip(events, groups, strict=True)):
-        tally, is_new = sums.control if control else sums.treated, event.learned is None
-        held, earned = sum(event.learned or ()), sum(event.rewards)
-        count, reward = sign * is_new, sign * (earned - held)
-        tally.events += count
-        tally.reward_sum += reward
-        if share and share < 1:
-            tally.compared += count
-            units.append(places.setdefault(subject or number, len(places)))
-            changes.append(_lift.weighted(control, share, count, reward))
-            if not subject and count <= 0:
-                earlier[units[-1]] = _lift.weighted(control, share, 1, held if sign > 0 else earned)
-    if places:
+    units, changes = [], []
+    before = np.zeros((len(events), 4), object)
+    with _changing_lift(store) as sums:
+        for event, (subject, control, share) in zip(events, groups, strict=True):
+            tally, is_new = sums.control if control else sums.treated, event.learned is None
+            held, earned = (Decimal(str(sum(r))) for r in (event.learned or (), event.rewards))
+            count, reward = sign * is_new, sign * (earned - held)
+            tally.events += count
+            tally.reward_sum += reward
+            if share and share < 1:
+                tally.compared += count
+                weight = Decimal(str(1 / (share if control else 1 - share)))
+                units.append(places.setdefault(subject or len(units), len(places)))
+                changes.append(_lift.weighted(control, weight, count, reward))
+                if not subject and count <= 0:
+                    counted = held if sign > 0 else earned
+                    before[units[-1]] = _lift.weighted(control, weight, 1, counted)
+        if not places:
+            return
         names = [name for name in places if isinstance(name, str)]
-        query = f"SELECT subject, {', '.join(_SUMS)} FROM subjects WHERE loop = :loop AND subject"
-        earlier |= {places[row[0]]: row[1:] for row in store.rows_for(f"{query} IN :ids", names)}
-        before = np.zeros((len(places), 4))
-        before[list(earlier)] = np.reshape(list(earlier.values()), (-1, 4))
-        after = before.copy()
-        np.add.at(after, units, changes)
-        sums.replace(before, after)
-        due, listed = max(event.due for event in events), after.tolist()
-        rows = [(store.loop, name, due, *listed[places[name]]) for name in names]
-        store.insert(f"subjects (loop, subject, due, {', '.join(_SUMS)})", rows, _REPLACE)
-    store.run("UPDATE loops SET lift = :sums WHERE loop = :loop", sums=encode(sums))
+        query = "SELECT subject, sums FROM subjects WHERE loop = :loop AND subject IN :ids"
+        for name, stored in store.rows_for(query, names):
+            before[places[name]] = _decode_sums(stored)
+        after = before[: len(places)].copy()
+        np.add.at(after, units, np.array(changes, object))
+        sums.replace(before[: len(places)], after)
+        due = max(event.due for event in events)
+        rows = [(store.loop, name, due, encode(after[places[name]].tolist())) for name in names]
+        store.insert("subjects (loop, subject, due, sums)", rows, _REPLACE)
 
 
 def erase(store: Store, subject: str) -> None:
-    """Delete a subject's events now, and have the learner take them out of the model."""
+    """Delete a subject's events and its part of the lift now. The learner does the rest."""
+    deleting = "DELETE FROM subjects WHERE loop = :loop AND subject = :subject RETURNING sums"
     query = (
         f"SELECT id, due, {IS_PENDING} FROM events WHERE loop = :loop AND subject = :subject "
         f"LIMIT {BATCH_ROWS}"
@@ -76,7 +89,9 @@ def erase(store: Store, subject: str) -> None:
         with store.giving_way(alone=True):
             found = store.rows(query, subject=subject)
             ids = [event_id for event_id, _, _ in found]
-            store.run("DELETE FROM subjects WHERE loop = :loop AND subject = :s", s=subject)
+            if stored := store.value(deleting, subject=subject):
+                with _changing_lift(store) as sums:
+                    sums.replace(np.array([_decode_sums(stored)]), np.zeros((1, 4), object))
             if not found:
                 return
             store.run("DELETE FROM events WHERE id IN :ids", ids=ids)

@@ -106,11 +106,11 @@ def _create_model_tables() -> None:
     )
     # The entries that hold the events with each `due`, or their corrections.
     _keyed("journal_index", {"due": _REAL, "number": _WHOLE})
-    # When each entry was learned, what that took, and what it added to the totals.
+    # When each entry was learned, what that took, and how it changed the totals.
     _keyed(
         "versions",
         {"number": _WHOLE},
-        *_required(_REAL, "time", "seconds", "reward_sum"),
+        *_required(_REAL, "time", "seconds", "reward_sum_before"),
         *_optional(_REAL, "first_due", "last_due"),
         *_required(_WHOLE, "rows_before", "learned", "learned_slots"),
     )
@@ -148,7 +148,7 @@ def _create_totals() -> None:
         "subjects",
         {"subject": sa.Text},
         *_required(_REAL, "due"),  # About that of its latest event.
-        *_required(_REAL, "control_events", "control_rewards", "treated_events", "treated_rewards"),
+        *_required(_BLOB, "sums"),
     )
     _keyed(
         "history",
