@@ -7,6 +7,7 @@ import pytest
 
 import lmcts
 from lmcts._agents.adapters import adapt
+from lmcts.baselines import GLMTSL, UCBGLM, LinTS
 
 IDS = ["a", "b", "c"]
 ROWS = 3000
@@ -72,6 +73,31 @@ def test_late_rewards_give_the_model_of_timely_ones(kind, family, rewards, defau
     assert gap(late, timely) < 0.25
     assert means(late).mean() == pytest.approx(means(timely).mean(), rel=0.04)
     assert gap(adapt(pickle.loads(pickle.dumps(late.agent))), late) < 1e-3
+
+
+@pytest.mark.parametrize("model", [LinTS, GLMTSL, UCBGLM, lmcts.PlainLMCTS])
+def test_other_gaussian_models_replace_the_default_too(model):
+    contexts, items, earned = world("orders", 600)
+    timely, late = (adapt(lmcts.Bandit(IDS, model=model, seed=0)) for _ in range(2))
+    timely.update(contexts, items, None, rewards=earned)
+    late.update(contexts, items, None, rewards=np.zeros(600))
+    late.correct(contexts, items, None, np.zeros(600), earned)
+    assert late.agent.observations == 600
+    assert gap(adapt(pickle.loads(pickle.dumps(late.agent))), timely) < 0.02
+
+
+@pytest.mark.parametrize(
+    "agent", [lmcts.Ranker(seed=0), lmcts.Bandit(IDS, "bernoulli", model=GLMTSL, seed=0)], ids=repr
+)
+def test_a_late_reward_that_equals_the_default_changes_nothing(agent):
+    contexts, items, earned = world("clicks", 200)
+    model = adapt(agent)
+    model.update(contexts, items, None, rewards=earned)
+    model.forget_rows(0)
+    before = means(model)
+    model.correct(contexts, items, None, earned, earned)
+    assert agent.observations == 200
+    np.testing.assert_array_equal(means(model), before)
 
 
 @pytest.mark.parametrize("kind", ["Ranker", "Bandit"])

@@ -132,6 +132,16 @@ class Copies(ScoringLearner):
             copies[slot]._observations += int(own.sum())
         vars(self).update(_copies=copies, _dim=dim, _observations=self._observations + len(rows))
 
+    def revise(self, rows: Floats, slots: Indices, changes: Floats) -> None:
+        """Add to the rewards of rows that were learned, whose loss is gaussian.
+
+        A row of weight ε and reward Δ/ε adds Δ·x to Σ reward·x, and next to nothing to Σ x·xᵀ.
+        """
+        arms, weights = _with_constant(rows), np.full(len(rows), 2.0**-40)
+        for slot in np.unique(slots):
+            own = slots == slot
+            self._copies[slot]._learn(arms[own], changes[own] / weights[own], weights[own])
+
 
 def _reshaped(model: _Copied, dim: int, merges: Sequence[Merge]) -> _Copied:
     copy = deepcopy(model)

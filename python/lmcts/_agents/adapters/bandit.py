@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lmcts._agents.adapters.base import Adapter, Columns, Items
 from lmcts._agents.bandit import Bandit
+from lmcts._agents.copies import Copies
 from lmcts._agents.dense_learner import DenseLearner
+from lmcts._agents.shadow import WithShadowPosterior
 from lmcts._core.protocols import Decision
 from lmcts._core.types import Floats, Indices
 
@@ -84,20 +86,26 @@ class BanditAdapter(Adapter[Bandit[Any]]):
         self, contexts: Any, items: Items, positions: Any, before: Floats, after: Floats
     ) -> None:
         bandit, actions = self.agent, list(map(self._action, items))
-        if not isinstance(learner := bandit._learner, DenseLearner):
-            return bandit.update(contexts, actions, after)
-        # A row may be stored, and only those that the schema learns from come rounded.
-        deviations = learner.feature_moments()[1]
-        steps = np.ldexp(1.0, np.frexp(deviations)[1] - 7)
-        rows = np.round(bandit._encode(contexts)[0] / steps) * steps
+        rows = bandit._encode(contexts)[0]
         slots = np.array([bandit._actions.slot("action", action) for action in actions])
-        return learner._native.revise(rows, slots, before, after)
+        if isinstance(learner := bandit._learner, WithShadowPosterior):
+            if not (isinstance(learner._learner, Copies) and self.family == "gaussian"):
+                return bandit.update(contexts, actions, after)
+            learner._learner.revise(rows, slots, after - before)
+        # A row may be stored, and only those that the schema learns from come rounded.
+        steps = np.ldexp(1.0, np.frexp(self._dense.feature_moments()[1])[1] - 7)
+        rows = np.round(rows[:, : len(steps)] / steps) * steps
+        return self._dense._native.revise(rows, slots, before, after)
+
+    @property
+    def _dense(self) -> DenseLearner:
+        """Its learner, or the posterior that is kept beside another model than `LMCTS`."""
+        return cast(DenseLearner, self.agent._learner.posterior)
 
     def forget_rows(self, keep: int) -> None:
         """Other models than `LMCTS` keep theirs."""
         with self.agent._lock:
-            if isinstance(learner := self.agent._learner, DenseLearner):
-                learner._native.forget_rows(keep)
+            self._dense._native.forget_rows(keep)
 
     def for_deciding(self) -> Bandit[Any]:
         return self.agent

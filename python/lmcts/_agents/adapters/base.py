@@ -122,6 +122,11 @@ class Adapter(ABC, Generic[A]):
         rewards: Sequence[float],
     ) -> None:
         """Replace the rewards that these rows were `learned` with: all of them or none."""
+        if not (changed := np.flatnonzero(np.not_equal(learned, rewards)).tolist()):
+            return None
+        contexts, items = [contexts[at] for at in changed], [items[at] for at in changed]
+        positions = None if positions is None else [positions[at] for at in changed]
+        learned, rewards = [learned[at] for at in changed], [rewards[at] for at in changed]
         rule = self.agent._rewards
         with self.agent._lock:
             before, after = (rule.check(each, len(items), None) for each in (learned, rewards))
