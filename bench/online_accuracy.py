@@ -1,7 +1,7 @@
 """How near `LMCTS`'s bernoulli and poisson draws come to the posterior, on real features.
 
 The truth is Hamiltonian Monte Carlo, whose own error here is about 0.02 standard deviations. Each
-row's linear predictor is compared, at the default temperature.
+row's linear predictor is compared, at a temperature of 0.4.
 """
 
 import itertools
