@@ -18,7 +18,7 @@ _GLM = ("lmcts-plain", "ucb-glm", "glm-tsl", "sgd-ts", "eps-greedy", "lmcts-unde
 _NETWORKS = ("neural-ucb", "neural-ts", "neural-linucb", "neural-eps-greedy")
 _NONLINEAR = ("lmcts-neural-plain", "linucb", "lints", *_NETWORKS, "lmcts-neural")
 _IMAGES = ("lmcts-neural-plain", *_NETWORKS, "lmcts-neural")
-_FURTHER = (*_agents.DEFAULT_AGENTS, *_RIDGES)
+_FURTHER = (*_agents.DEFAULT_AGENTS, *_RIDGES, *_NETWORKS)
 
 # η₀ in η₀/t, and the temperature: eight settings, as many as each baseline gets.
 _PLAIN_GRID: Grid = {"step_size": [0.2, 1.0], "temperature": [0.0125, 0.05, 0.2, 0.8]}
@@ -69,16 +69,15 @@ class Budget:
         return options | ({"batch_size": rows} if rows else {})
 
     def steps_text(self, agents: Collection[str]) -> str:
-        if "lmcts-neural-plain" not in agents:
-            return f"steps a round: lmcts-plain {PAPER_STEPS}" if "lmcts-plain" in agents else ""
-        steps = f"steps of {self.batch_size} rows" if self.batch_size else "steps a round"
-        plain = (
-            f"{self.steps} of {self.plain_batch_size} rows" if self.plain_batch_size else self.steps
-        )
+        rows = f" of {self.plain_batch_size} rows" if self.plain_batch_size else ""
         either = "1 or " if self.search_seeds and self.baseline_steps > 1 else ""
-        return (
-            f"{steps}: lmcts-neural-plain {plain}, neural baselines {either}{self.baseline_steps}"
-        )
+        texts = {
+            "lmcts-plain": f"lmcts-plain {PAPER_STEPS}",
+            "lmcts-neural-plain": f"lmcts-neural-plain {self.steps}{rows}",
+            "neural-ts": f"neural baselines {either}{self.baseline_steps}",
+        }
+        steps = f"steps of {self.batch_size} rows" if self.batch_size else "steps a round"
+        return f"{steps}: {', '.join(texts[agent] for agent in texts if agent in agents)}"
 
 
 FULL = Budget(rounds=10_000, seeds=10, search_rounds=10_000, search_seeds=5)
@@ -104,9 +103,9 @@ _SIMULATED = Budget(rounds=10_000, seeds=40, search_rounds=3000, search_seeds=12
 # length, and there are more seeds.
 _FIXED = Budget(rounds=10_000, seeds=100, search_rounds=10_000, search_seeds=12)
 _LOGISTIC = replace(_FIXED, seeds=60, search_seeds=8)
-_SHORT = Budget(rounds=2000, seeds=20, search_rounds=2000, search_seeds=3)
-_UPLIFT = replace(_SHORT, rounds=5000, search_rounds=5000)
 # The neural baselines train by Adam, so they need fewer steps than the plain chain does.
+_SHORT = Budget(rounds=2000, seeds=20, search_rounds=2000, search_seeds=3, baseline_steps=10)
+_UPLIFT = replace(_SHORT, rounds=5000, search_rounds=5000)
 _NEURAL = Budget(
     rounds=10_000,
     seeds=5,
