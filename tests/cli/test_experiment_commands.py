@@ -191,6 +191,16 @@ def test_reproduce_draws_a_tables_figure_and_the_run_times(command, tmp_path, mo
     assert {path.name for path in tmp_path.glob("o/*.png")} == {"figure2.png", "time.png"}
 
 
+def test_the_further_problems_search_the_neural_baselines_too(command):
+    pytest.importorskip("torch")
+    sizes = ("--rounds", "3", "--seeds", "1", "--workers", "1", "--dpi", "10")
+    _, out, _ = command("reproduce", "--only", "uplift", *sizes, "--out", "o", "--json")
+    (panel,) = json.loads(out)["panels"]
+    searched = {agent for agent, tried in panel["search"].items() if len(tried) >= 8}
+    networks = {f"neural-{name}" for name in ("ucb", "ts", "linucb", "eps-greedy")}
+    assert searched == {"lints", "linucb", "eps-greedy", *networks}
+
+
 def test_version_is_that_of_the_kernels(command):
     import lmcts_native
 

@@ -168,6 +168,54 @@ def test_widening_stops_at_zero_at_text_and_at_a_value_that_the_agent_refuses():
     assert len(found.table()) == 9
 
 
+def test_steps_keep_to_the_grid_since_they_set_the_cost():
+    found = widened(lambda problem, seed, steps: Errs(100 / steps), {"steps": [1, 10]})
+    assert (found.table().steps.tolist(), found.at_edge) == ([1, 10], ("steps",))
+
+
+def test_negative_whole_numbers_stay_whole():
+    found = widened(lambda problem, seed, at: Errs(abs(at + 9)), {"at": [-3, -1]})
+    assert (found.best, type(found.best["at"])) == ({"at": -9}, int)
+
+
+MISTAKES = None
+
+
+@pytest.mark.parametrize("kind", [tuple, list, np.array, lambda values: dict(enumerate(values))])
+def test_a_folder_notices_a_change_to_the_global_data_of_a_factory(kind, tmp_path, monkeypatch):
+    for count in (3, 7):
+        monkeypatch.setitem(globals(), "MISTAKES", kind([count]))
+        found = widened(lambda problem, seed: Errs(MISTAKES[0]), {}, out=tmp_path)
+        assert found.result.regret["<lambda>"][0, -1] == count
+
+
+def test_a_factory_that_keeps_a_log_still_resumes(tmp_path):
+    log = []
+
+    def logged(problem, seed, a):
+        log.append(a)
+        return bowl(problem, seed, a)
+
+    widened(logged, {"a": [10, 100]}, out=tmp_path)
+    log.clear()
+    assert (widened(logged, {"a": [10, 100]}, out=tmp_path).best, log) == ({"a": 0.01}, [])
+
+
+@pytest.mark.parametrize("changed", ["scale", "noise"])
+def test_a_folder_notices_other_arms_or_noise_behind_the_same_means(changed, tmp_path):
+    class Noisy(Dial):
+        dim, scale, noise = 2, 1, 0.1
+
+        def generate(self, rng):
+            while True:
+                yield self.scale * np.eye(2), [0, 1], rng.normal([0, 1], self.noise)
+
+    sweep(Noisy(), "lints", {}, out=tmp_path, **SMALL)
+    setattr(Noisy, changed, 5)
+    sweep(Noisy(), "lints", {}, out=tmp_path, **SMALL)
+    assert len(list(tmp_path.glob("runs/*"))) == 8
+
+
 def test_a_folder_never_mixes_delays(tmp_path):
     grid = {"temperature": [0.1]}
     sweep(PROBLEM, "lints", grid, out=tmp_path, **SMALL)

@@ -1,7 +1,6 @@
 """`lmcts reproduce`."""
 
 from dataclasses import asdict
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +15,7 @@ from lmcts.experiments._play import Feedback
 from lmcts.experiments._reproduce import Comparison
 from lmcts.experiments._result import DPI, summary_rows
 from lmcts.experiments._runner import Runner
+from lmcts.problems._names import TABLES
 
 _TIME = "time"
 _PARTS = (*_paper.PANELS, _TIME)
@@ -43,7 +43,7 @@ def reproduce(
     ] = None,
     rounds: Annotated[int | None, _size("Rounds of each run")] = None,
     seeds: Annotated[int | None, _size("Seeds of each agent")] = None,
-    steps: Annotated[int | None, _size("Gradient steps a round of the paper's networks")] = None,
+    steps: Annotated[int | None, _size("Steps a round of every network but lmcts-neural")] = None,
     dpi: _flags.Dpi = DPI,
     json: _flags.Json = False,
     workers: _flags.Workers = None,
@@ -51,19 +51,19 @@ def reproduce(
 ) -> None:
     """Make the paper's Figures 1 and 2 and its run-time comparison.
 
-    Three further problems follow. The default budget takes an hour or two of CPU time. The same
+    Three further problems follow. The default budget takes a few hours of CPU time. The same
     command resumes.
     """
     _flags.require_folder(out)
     parts = {checks.one_of("--only", part, _PARTS) for part in only or []}
     parts = (parts or set(_PARTS) - {"cifar10"}) | ({"cifar10"} if cifar10 else set())
     panels = {name: panel for name, panel in _paper.PANELS.items() if name in parts}
-    timed = _paper.timed_problems(full) if _TIME in parts else []
+    timed = (TABLES if full else ["shuttle"]) if _TIME in parts else []
 
     # Whatever can be missing is looked for before the first run.
     extra = _agents.factories(agent) if agent else {}
     if timed or any("lmcts-neural" in panel.agents for panel in panels.values()):
-        import_module("lmcts.neural")
+        _agents.neural()
     opened = {name: problems.get(name) for name in dict.fromkeys([*panels, *timed])}
     for name in panels:
         for factory in extra.values():

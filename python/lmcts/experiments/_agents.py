@@ -69,7 +69,7 @@ def grid(agent: object, problem: Problem) -> Grid:
     name, _, written = agent.partition(":") if isinstance(agent, str) else ("", "", "")
     if name not in AGENTS:
         raise ValueError("grid is missing; expected one, since only named agents have their own")
-    whole = _presets().grid(name, problem) if AGENTS[name].neural else AGENTS[name].grid
+    whole = neural().grid(name, problem) if AGENTS[name].neural else AGENTS[name].grid
     return {k: v for k, v in whole.items() if k not in _options.parse("agent", written)}
 
 
@@ -79,7 +79,8 @@ def try_out(made: Factory, problem: Problem) -> None:
         made(problem, 0)
 
 
-def _presets() -> Any:
+def neural() -> Any:
+    """The module that sets networks up, which loads torch."""
     return import_module("lmcts.experiments._neural")
 
 
@@ -93,7 +94,7 @@ def _build(name: str, problem: Problem, seed: int, /, **options: Any) -> Any:
         # A Bandit clips outlying rewards unless it is given a range. The papers' methods clip none.
         options = {"reward_range": (-math.inf, math.inf)} | options
     if AGENTS[name].neural:
-        return _presets().make(name, problem, seed, **options)
+        return neural().make(name, problem, seed, **options)
     model = AGENTS[name].load()
     known = [key for key in inspect.signature(model).parameters if key not in ("dim", "seed")]
     in_bandit = [] if problem.actions is None else ["reward_range"]

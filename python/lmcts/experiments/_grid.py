@@ -38,7 +38,7 @@ def beyond(best: Setting, tried: Sequence[Setting]) -> Iterator[tuple[str, Setti
         if edge in (numbers[0], numbers[-1]):
             neighbour = numbers[1] if edge == numbers[0] else numbers[-2]
             value = _next_value(edge, neighbour)
-            if value >= 1 and all(type(number) is int for number in numbers):
+            if abs(value) >= 1 and all(type(number) is int for number in numbers):
                 value = math.ceil(value) if value > edge else math.floor(value)
             yield option, best | {option: value}
 

@@ -1,6 +1,6 @@
 """The paper's experiments: which agents meet on which problem, and at what budget."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,10 +93,6 @@ class Panel:
     quick: Budget
     full: Budget = FULL
 
-    @property
-    def baselines(self) -> list[str]:
-        return [agent for agent in self.agents if not agent.startswith("lmcts")]
-
 
 _SIMULATED = Budget(rounds=10_000, seeds=40, search_rounds=3000, search_seeds=12)
 # On fixed arms too little exploration shows only late and in few runs, so the search runs the full
@@ -135,17 +131,10 @@ PANELS = {
 }
 
 
-def timed_problems(full: bool) -> Iterable[str]:
-    tables = [name for name, panel in PANELS.items() if panel.figure == "figure2"]
-    return tables if full else ["shuttle"]
-
-
 def grid(agent: str, problem: Problem, budget: Budget) -> Grid:
     """The library's default agents promise to need no tuning, so they get none."""
     if agent in _agents.DEFAULT_AGENTS:
         return {}
     if AGENTS[agent].neural:
-        from lmcts.experiments import _neural
-
-        return _neural.doubled_grid(agent, problem, budget.baseline_steps)
+        return dict(_agents.neural().doubled_grid(agent, problem, budget.baseline_steps))
     return _PLAIN_GRID if agent == "lmcts-plain" else _agents.grid(agent, problem)

@@ -50,8 +50,8 @@ class Comparison:
         """Whether the first agent has less regret than every baseline, by the paired intervals."""
         if self.panel.agents[0] in self.result.diverged:
             return "no"
-        differences = self.differences()
-        gaps = [differences[name] for name in self.panel.baselines if name in differences]
+        baselines = [agent for agent in self.panel.agents if not agent.startswith("lmcts")]
+        gaps = [gap for agent, gap in self.differences().items() if agent in baselines]
         if any(gap.low > 0 for gap in gaps):
             return "no"
         return "yes" if all(gap.high < 0 for gap in gaps) else "a tie"
@@ -71,7 +71,7 @@ def compare(runner: Runner, panel: Panel, budget: Budget, extra: Sequence[str]) 
         try:
             if own and search_seeds and (grid := _paper.grid(name, runner.problem, budget)):
                 search.try_all(_grid.combinations(grid))
-                search.widen(WIDEN, fixed=["steps"])  # The budget sets the most steps.
+                search.widen(WIDEN)
                 settings[name], result = search.confirm(budget.rounds, seeds)
             else:
                 settings[name], result = {}, runner.result({name: factory}, budget.rounds, seeds)

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from lmcts._core.atomic import replacing
-from lmcts.experiments._agents import Factory
 from lmcts.experiments._play import Ending, Feedback, Job, Outcome
 from lmcts.problems import Problem
 
-_UNPICKLABLE = (pickle.PicklingError, TypeError, AttributeError)
+_DATA = (int, float, str, tuple, list, dict, np.ndarray, np.generic)
 
 
 def _hash(value: object) -> str:
@@ -43,22 +42,21 @@ def _identity(value: Any, depth: int = 6) -> Any:
     if inspect.isfunction(value):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         used = [value.__globals__.get(name) for name in value.__code__.co_names]
-        constants = [item for item in used if isinstance(item, int | float | str)]
-        return inner([value.__code__, value.__defaults__, value.__kwdefaults__, cells, constants])
+        data = [item for item in used if isinstance(item, _DATA)]
+        return inner([value.__code__, value.__defaults__, value.__kwdefaults__, cells, data])
     if isinstance(value, type):
         return value.__module__, value.__qualname__
     try:
         return _hash(value)
-    except _UNPICKLABLE:
+    except (pickle.PicklingError, TypeError, AttributeError):
         return repr(value)
 
 
 def _problem_identity(problem: Problem) -> Any:
     """Its attributes, and its first rounds, which also show a change to its code."""
-    first = islice(problem.generate(np.random.default_rng(0)), 8)
-    means = np.concatenate([means for _, means, _ in first]).round(6)
+    first = [_identity(each) for each in islice(problem.generate(np.random.default_rng(0)), 8)]
     state = {k: v for k, v in getattr(problem, "__dict__", {}).items() if k != "report"}
-    return problem.name, problem.family, means, _identity(state)
+    return problem.name, problem.family, first, _identity(state)
 
 
 class Store:
@@ -68,7 +66,7 @@ class Store:
         self._folder = folder
         self._folder.mkdir(parents=True, exist_ok=True)
         self._problem = _hash((version("lmcts"), _problem_identity(problem), vars(feedback)))
-        self._names: dict[int, tuple[Factory, str]] = {}
+        self._names: dict[int, tuple[object, str]] = {}
 
     def load(self, job: Job) -> Ending | None:
         """None if the run has not finished, or its file is damaged."""
@@ -86,8 +84,13 @@ class Store:
             np.savez_compressed(file, **arrays)
 
     def _path(self, job: Job) -> Path:
-        factory = job.factory
-        # Named once, since running a factory may change the values bound to it.
-        if id(factory) not in self._names:
-            self._names[id(factory)] = factory, _hash((self._problem, repr(_identity(factory))))
-        return self._folder / f"{self._names[id(factory)][1]}-{job.rounds}-{job.seed}.npz"
+        call = partial(job.factory)  # Nested partials become one.
+        options = {option: self._name(value) for option, value in call.keywords.items()}
+        name = _hash((self._problem, [*map(self._name, (call.func, *call.args))], options))
+        return self._folder / f"{name}-{job.rounds}-{job.seed}.npz"
+
+    def _name(self, part: object) -> str:
+        """Found once, since running a factory may change the values that it uses."""
+        if id(part) not in self._names:
+            self._names[id(part)] = part, repr(_identity(part))
+        return self._names[id(part)][1]

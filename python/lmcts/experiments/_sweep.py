@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -58,7 +58,7 @@ class Sweep:
         best: The setting with the least mean regret on the search seeds.
         result: That setting's runs on the fresh seeds, as `run` gives them.
         search_seeds: The seeds that chose it.
-        at_edge: The options in which `best` still lies on an edge, since `widen` ran out.
+        at_edge: The options in which `best` still lies on an edge.
     """
 
     best: dict[str, Any]
@@ -99,7 +99,8 @@ def sweep(
 
     A setting that diverges on any seed is marked and passed over. Where the best has the least or
     the greatest of an option's numbers, the search goes on beyond that edge, in the ratio of the
-    last two values, until it finds a worse setting or one that the agent refuses.
+    last two values, until it finds a worse setting or one that the agent refuses. `steps` keeps to
+    the grid, since it sets the cost of a run.
 
     Args:
         problem: A `Problem`, or whatever `lmcts.problems.get` takes.
@@ -143,7 +144,7 @@ def sweep(
     search.try_all(settings)
     search.widen(widen)
     best, result = search.confirm(rounds, seeds)
-    return Sweep(best, result, search_seeds, search.trials, search.at_edge(best))
+    return Sweep(best, result, search_seeds, search.trials, tuple(search.beyond(best)))
 
 
 class Search:
@@ -166,11 +167,12 @@ class Search:
                 regrets = {seed: float(e.regret[-1]) for seed, e in pairs if isinstance(e, Outcome)}
                 self.trials.append(Trial(setting, regrets, divergence(seeds, endings)))
 
-    def widen(self, most: int, fixed: Collection[str] = ()) -> None:
+    def widen(self, most: int) -> None:
         """While the best setting lies on an edge, try the one beyond it; `most` times at most."""
         for _ in range(most):
-            steps = self._beyond(self._ranked()[0].setting) if self._ranked() else {}
-            setting = next((steps[option] for option in steps if option not in fixed), None)
+            beyond = self.beyond(self._ranked()[0].setting) if self._ranked() else {}
+            # More steps seldom do worse, and each wider setting would multiply the time of a run.
+            setting = next((beyond[option] for option in beyond if option != "steps"), None)
             if setting is None:
                 return
             try:
@@ -178,10 +180,8 @@ class Search:
             except Exception:  # The user never listed this value, so it may fail in any way.
                 self._refused.append(setting)
 
-    def at_edge(self, setting: Setting) -> tuple[str, ...]:
-        return tuple(self._beyond(setting))
-
-    def _beyond(self, setting: Setting) -> dict[str, Setting]:
+    def beyond(self, setting: Setting) -> dict[str, Setting]:
+        """For each option in which the setting lies on an edge, the next one."""
         steps = _grid.beyond(setting, [trial.setting for trial in self.trials])
         return {
             option: step
