@@ -4,10 +4,13 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy import stats
 
+from lmcts import problems
 from lmcts.experiments import Result, load, run
 from lmcts.experiments._paper import FULL, Panel
 from lmcts.experiments._reproduce import Comparison
@@ -76,6 +79,19 @@ def test_a_dozen_agents_differ_in_colour_and_in_marker_and_more_in_their_dashes(
     assert len({(line.get_color(), line.get_linestyle()) for line in lines(30)}) == 30
 
 
+def test_a_second_result_in_the_same_axes_takes_other_styles():
+    (axes,) = result_of({"lints": [1], "a": [2]}).plot().axes
+    axes.plot([0, 3], [0, 1], color=np.zeros(3))
+    result_of({"lints": [3], "b": [4], "lmcts": [5]}).plot(ax=axes)
+    assert len({to_hex(line.get_color()) for line in axes.lines}) == 6
+
+
+def test_long_labels_keep_their_last_option():
+    label = "lmcts-neural-plain:step_size=0.005,temperature=0.3,batch_size=32"
+    (text,) = result_of({label: [1]}).plot().axes[0].get_legend().texts
+    assert text.get_text().split("\n") == [label[:60], label[60:]]
+
+
 def test_pictures_have_the_given_resolution_and_pdfs_truetype_fonts(tmp_path):
     result = result_of({r"$\tau = 1$": [1, 2]})
     result.plot(tmp_path / "a.png", dpi=40)
@@ -140,3 +156,18 @@ def test_pieces_merge_into_the_result_of_one_call():
 def test_results_that_do_not_belong_together_are_not_merged(other, message):
     with pytest.raises(ValueError, match=message):
         small().merge(small(**other))
+
+
+@pytest.mark.parametrize("change", [{"label": "z"}, {"raw": True}])
+def test_results_of_a_table_with_other_options_are_not_merged(change):
+    frame = pd.DataFrame({"x": np.arange(8.0), "y": [0, 1] * 4, "z": [0, 0, 1, 1] * 2})
+    first = small("lints", problems.get(frame, label="y"))
+    with pytest.raises(ValueError, match="a result has options"):
+        first.merge(small("linucb", problems.get(frame, **{"label": "y"} | change)))
+
+
+def test_a_result_that_records_no_options_merges_but_hides_no_conflict():
+    old, new = replace(small("lints"), options={}), small("linucb")
+    assert_same(old.merge(new), small())
+    with pytest.raises(ValueError, match=r"'noise': 2\.0"):
+        old.merge(new, small("eps-greedy", "linear:dim=3,noise=2"))

@@ -28,6 +28,8 @@ def test_pickled_results_and_problems_still_print_plot_and_run(release, tmp_path
     old = unpickled(release, "results")
     again = lmcts.experiments.run(old["problem"], ["lints"], rounds=20, seeds=2)
     np.testing.assert_allclose(old["run"].regret["lints"], again.regret["lints"])
+    more = lmcts.experiments.run(old["problem"], ["lints"], rounds=20, seeds=[2])
+    assert old["run"].merge(more).regret["lints"].shape == (3, 20)
     assert list(old["sweep"].table()["ridge"]) == [1, 9]
     assert old["evaluation"].verdict == "better"
     assert "better than the logged one" in str(old["evaluation"])

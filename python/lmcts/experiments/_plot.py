@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import cycle
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 
@@ -20,9 +22,9 @@ from lmcts._core.types import Floats
 from lmcts.experiments._agents import IN_A_FILE
 from lmcts.experiments._statistics import standard_error
 
-_MAX_DPI = 2400
 _POINTS = 400
 _MARKS = 5
+_LINE = 60
 
 # Each colour has a marker of its own, which tells the curves apart in grey print too.
 _MARKERS = {
@@ -41,16 +43,17 @@ _MARKERS = {
 }
 
 
-def styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
+def styles(labels: Sequence[str], drawn: Sequence[str] = ()) -> dict[str, dict[str, Any]]:
     """A colour and marker for each of twelve, and then the same again with other dashes.
 
     A named agent has its own colour where that is free, and Langevin agents have solid lines.
+    The colours that are `drawn` already are not free.
     """
     colours: dict[str, str] = {}
     for label in labels:
-        if label in AGENTS and AGENTS[label].colour not in colours.values():
+        if label in AGENTS and AGENTS[label].colour not in (*drawn, *colours.values()):
             colours[label] = AGENTS[label].colour
-    spare = [(colour, "") for colour in _MARKERS if colour not in colours.values()]
+    spare = [(colour, "") for colour in _MARKERS if colour not in (*drawn, *colours.values())]
     others = cycle(spare + [(colour, dashes) for dashes in (":", "-.") for colour in _MARKERS])
     chosen = {}
     for label in labels:
@@ -62,13 +65,12 @@ def styles(labels: Sequence[str]) -> dict[str, dict[str, Any]]:
 
 def _legend_label(label: str) -> str:
     """As it is if it holds valid mathematics, unless it is made from the name of a user's file."""
-    if "$" not in label or IN_A_FILE.fullmatch(label) or not label.isprintable():
-        return plot_label(label)
-    try:
-        MathTextParser("path").parse(label)
-    except ValueError:
-        return plot_label(label)
-    return f" {label}" if label.startswith("_") else label
+    if "$" in label and label.isprintable() and not IN_A_FILE.fullmatch(label):
+        with suppress(ValueError):
+            MathTextParser("path").parse(label)
+            return f" {label}" if label.startswith("_") else label
+    # Wrapped, since long labels often differ only in their last option.
+    return "\n".join(plot_label(label[at : at + _LINE]) for at in range(0, len(label), _LINE))
 
 
 def draw(axes: Axes, regrets: dict[str, Floats], *, average: bool = False) -> None:
@@ -76,7 +78,8 @@ def draw(axes: Axes, regrets: dict[str, Floats], *, average: bool = False) -> No
     last = next(iter(regrets.values())).shape[1]
     first = 1 + average * last // 20  # Averages over fewer rounds are mostly noise.
     rounds = np.unique(np.linspace(first, last, _POINTS).round().astype(int))
-    style, gap = styles(list(regrets)), -(-len(rounds) // _MARKS)
+    style = styles(list(regrets), [to_hex(line.get_color()) for line in axes.lines])
+    gap = -(-len(rounds) // _MARKS)
     ranked = sorted(regrets.items(), key=lambda item: -item[1][:, -1].mean())
     for place, (agent, regret) in enumerate(ranked, start=1):
         curves = regret[:, rounds - 1] / (rounds if average else 1)
@@ -105,7 +108,7 @@ def regret_figure(
     axes: Axes | None,
     dpi: int,
 ) -> Figure:
-    dpi = checks.integer("dpi", dpi, 10, _MAX_DPI)
+    dpi = checks.integer("dpi", dpi, lowest=10, highest=2400)
     if axes is None:
         axes = Figure(figsize=(7, 4.5), layout="constrained").subplots()
         band = "; mean ± standard error" * (len(next(iter(regrets.values()))) > 1)

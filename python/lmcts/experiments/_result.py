@@ -6,7 +6,7 @@ import json
 import os
 import zipfile
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +25,6 @@ DPI = 150
 FILE_IN_A_FOLDER = "result.npz"
 
 _FILE_VERSION = 1
-_CONDITIONS = ("problem", "options", "rounds", "delay", "batch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,13 +97,17 @@ class Result:
         """These results as one: more agents, more seeds, or both. A shared run must be the same.
 
         Raises:
-            ValueError: They differ in problem, rounds, delay or batch, or an agent would lack one
-                of the seeds.
+            ValueError: They differ in the problem, its options, rounds, delay or batch, or an agent
+                would lack one of the seeds.
         """
         runs: dict[str, dict[int, tuple[Floats, float]]] = {}
         diverged: dict[str, str] = {}
+        options = self.options
         for result in (self, *others):
             self._require_like(result)
+            options = result.options | options  # Those of release 2 are not known.
+            if (found := options | result.options) != options:
+                raise ValueError(f"a result has options {found}; expected {options}, as the others")
             diverged |= result.diverged
             for agent, curves in result.regret.items():
                 for seed, *run in zip(result.seeds, curves, result.seconds[agent], strict=True):
@@ -123,18 +126,19 @@ class Result:
                 )
             regret[agent] = np.array([runs[agent][seed][0] for seed in seeds])
             seconds[agent] = np.array([runs[agent][seed][1] for seed in seeds])
-        return replace(self, seeds=seeds, regret=regret, seconds=seconds, diverged=diverged)
+        about = self.problem, self.rounds, seeds
+        return Result(*about, regret, seconds, diverged, self.delay, self.batch, options)
 
     def _require_like(self, other: object) -> None:
         if not isinstance(other, Result):
             raise TypeError(f"merge is given a {type(other).__name__}; expected results")
-        for name in _CONDITIONS:
+        for name in ("problem", "rounds", "delay", "batch"):
             if (found := getattr(other, name)) != (own := getattr(self, name)):
                 raise ValueError(f"a result has {name} {found!r}; expected {own!r}, as the first")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write every run to one NumPy archive, for `lmcts.experiments.load`."""
-        about = {name: getattr(self, name) for name in (*_CONDITIONS, "seeds", "diverged")}
+        about = {k: v for k, v in vars(self).items() if k not in ("regret", "seconds")}
         about |= {"agents": list(self.regret), "version": _FILE_VERSION}
         shape = len(self.regret), len(self.seeds)
         regret = np.reshape(list(self.regret.values()), (*shape, self.rounds))
@@ -148,7 +152,7 @@ class Result:
 
 
 def load(path: str | os.PathLike[str]) -> Result:
-    """Open what `Result.save` wrote, or the `--out` folder of a command. No code in it is run.
+    """Open what `Result.save` wrote, or the `--out` folder of `run` or `sweep`. It runs no code.
 
     Raises:
         ValueError: The file is damaged, is not a result, or comes from a newer lmcts.

@@ -54,7 +54,7 @@ class Runner:
         self._options = {
             name.lstrip("_"): value.item() if isinstance(value, np.generic) else value
             for name, value in (attributes | {"family": problem.family}).items()
-            if isinstance(value, int | float | str | np.integer) and name != "name"
+            if isinstance(value, int | float | str | np.integer | np.floating) and name != "name"
         }
 
     def result(self, factories: Mapping[str, Factory], rounds: int, seeds: Sequence[int]) -> Result:

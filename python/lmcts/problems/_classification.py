@@ -14,6 +14,8 @@ class Classification:
 
     Attributes:
         rows: How many rows there are.
+        label: The column that holds the class, if the rows come from a table.
+        raw: Whether the contexts are dicts.
         report: Lines that say how the table was read.
     """
 
@@ -24,6 +26,8 @@ class Classification:
         self.dim: int = contexts.shape[1]
         self.actions: Sequence[Any] | None = tuple(classes)
         self.rows = len(labels)
+        self.label: str | None = None
+        self.raw = not isinstance(contexts, np.ndarray)
         self.report: list[str] = []
         self._contexts = contexts
         self._labels = labels
@@ -32,8 +36,7 @@ class Classification:
         payouts = np.eye(len(self.actions or ()))
         while True:
             order = rng.permutation(self.rows)
-            for start in range(0, self.rows, BLOCK):
-                rows = order[start : start + BLOCK]
+            for rows in np.split(order, range(BLOCK, self.rows, BLOCK)):
                 rewards = payouts[self._labels[rows]]
                 yield from zip(self._block(rows), rewards, rewards, strict=True)
 

@@ -24,7 +24,7 @@ class MushroomRisk:
         if set(classes) != {"e", "p"}:
             raise ValueError(f"mushroom has the classes {classes[:20]}; expected 'e' and 'p'")
         self._poisonous = classes.index("p")
-        self.dim, self.rows = self._table.dim, self._table.rows
+        self.dim, self.rows, self.raw = self._table.dim, self._table.rows, self._table.raw
 
     def generate(self, rng: np.random.Generator, /) -> Iterator[Round]:
         for context, classes, _ in self._table.generate(rng):

@@ -42,6 +42,7 @@ def problem(
         raise ValueError(f"no feature varies; expected one beside the label {column!r}. {found}")
     contexts = features.frame if raw else _encoded(name, features.frame)
     result = Classification(name, contexts, labels, classes)
+    result.label = column
     result.report = report + _about_label(column, classes, chosen=label is not None)
     return result
 
