@@ -189,6 +189,14 @@ class Short(Steps):
         return [(np.eye(3), [0, 1, 2], [0, 1, 2])] * 3
 
 
+class Given(Steps):
+    def __init__(self, *round, actions=None):
+        self.round, self.actions = round, actions
+
+    def generate(self, rng):
+        return [self.round] * 5
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -207,6 +215,9 @@ class Short(Steps):
         ({"batch": 0}, "batch is 0"),
         ({"workers": 0}, "workers is 0"),
         ({"problem": Short()}, "ended after 3 rounds; expected 5"),
+        ({"problem": Given(np.eye(3)[:2], [0, 1, 2], [0, 1, 2])}, "3 rewards; expected 2 of each"),
+        ({"problem": Given(np.eye(3), [0, 1, 2], [0, 1])}, "2 rewards; expected 3 of each"),
+        ({"problem": Given([1.0], [0], [0], actions=["a", "b"])}, "1 means .* expected 2 of each"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message):

@@ -37,17 +37,17 @@ class GLMModel(Model):
     def _learn(self, features: Floats, rewards: Floats, weights: Floats) -> None:
         means = self._means(features)
         curvatures = weights * FAMILIES[self._family].variance(means)
-        pulls = weights * (rewards - means)
+        residuals = weights * (rewards - means)
         if self._family == "gaussian":  # The step is exact, so no rows need keeping.
-            self._fit.add(features, curvatures, pulls)
+            self._fit.add(features, curvatures, residuals)
             return
         new = as_history(features, rewards, weights)
         count = self._observations + len(new)
         # By Cauchy-Schwarz, this bounds how far the step moves a new row's predictor.
         widths = self._fit.widths(features)
-        move = widths.max() * (widths @ np.abs(pulls))
+        move = widths.max() * (widths @ np.abs(residuals))
         if count < _REFIT_GROWTH * self._solved_at and move <= TRUSTED_MOVE:
-            self._fit.add(features, curvatures, pulls)
+            self._fit.add(features, curvatures, residuals)
             self._history.append(new)
             return
         history = _pooled(np.concatenate([*self._history, new]))

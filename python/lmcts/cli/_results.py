@@ -54,11 +54,6 @@ def print_result(result: Result) -> None:
     print_table(f"{result.problem}: {extent(result)}", header, rows)
 
 
-def tell_divergences(result: Result) -> None:
-    for agent, error in result.diverged.items():
-        say(f"{agent} diverged, {error}", err=True)
-
-
 def summary(result: Result) -> dict[str, Any]:
     diverged = {"diverged": result.diverged} if result.diverged else {}
     return {"results": summary_rows(result)} | diverged

@@ -61,7 +61,8 @@ def demo(
 
 
 def _report(result: Result, out: Path | None, json: bool, dpi: int) -> None:
-    _results.tell_divergences(result)
+    for agent, error in result.diverged.items():
+        _results.say(f"{agent} diverged, {error}", err=True)
     if json:
         typer.echo(_results.as_json(_results.summary(result)))
     else:

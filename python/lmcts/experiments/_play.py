@@ -1,12 +1,11 @@
 """One agent on one problem with one seed."""
 
 from collections import deque
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
 from time import perf_counter, process_time
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -62,26 +61,28 @@ def play(problem: Problem, feedback: Feedback, job: Job, advance: Advance | None
     agent = job.factory(problem, job.seed)
     if not isinstance(agent, Agent):
         raise TypeError(f"a factory gave {agent!r}; expected an agent with choose and update")
-    choose = agent.choose
-    update: Callable[..., object] = agent.update
     rng = np.random.Generator(np.random.SFC64(np.random.SeedSequence(job.seed, spawn_key=(1,))))
     stream = iter(problem.generate(rng))
     slots = None if problem.actions is None else {a: i for i, a in enumerate(problem.actions)}
     regrets: list[float] = []
-    pending: deque[tuple[object, ...]] = deque()  # The arguments of the updates not yet made.
+    pending: deque[tuple[Any, ...]] = deque()  # The arguments of the updates not yet made.
     most_pending = feedback.delay + feedback.batch
     played: tuple[object, ...]
     seconds, cpu_started = 0.0, process_time()
     for done in range(0, job.rounds, _REPORT_EVERY):
         count = min(_REPORT_EVERY, job.rounds - done)
         for offer, means, rewards in islice(stream, count):
-            means = np.asarray(means)
+            means, offered = np.asarray(means), slots or offer
+            arms = offered.shape[0] if hasattr(offered, "shape") else len(offered)
+            if not means.size == len(rewards) == arms:
+                found = f"{means.size} means and {len(rewards)} rewards"
+                raise ValueError(f"{problem.name} gave {found}; expected {arms} of each")
             started = perf_counter()
-            choice = choose(offer)
+            choice = agent.choose(offer)
             seconds += perf_counter() - started
             if slots is None:
-                if not (isinstance(choice, int | np.integer) and 0 <= choice < len(means)):
-                    raise ValueError(f"the agent chose {choice!r}; expected 0 to {len(means) - 1}")
+                if not (isinstance(choice, int | np.integer) and 0 <= choice < arms):
+                    raise ValueError(f"the agent chose {choice!r}; expected 0 to {arms - 1}")
                 arm, played = choice, (offer[choice],)
             elif (arm := slots.get(choice, -1)) < 0:
                 raise ValueError(f"the agent chose {choice!r}; expected one of {[*slots][:20]}")
@@ -93,7 +94,7 @@ def play(problem: Problem, feedback: Feedback, job: Job, advance: Advance | None
             if len(pending) == most_pending:
                 started = perf_counter()
                 for _ in range(feedback.batch):
-                    update(*pending.popleft())
+                    agent.update(*pending.popleft())
                 seconds += perf_counter() - started
             regrets.append(means.item(means.argmax()) - means.item(arm))
         if len(regrets) < done + count:
