@@ -80,6 +80,19 @@ def test_intervals_hold_where_normal_ones_fail(world, truth):
     assert np.mean(covered, axis=0).min() >= 0.9
 
 
+@pytest.mark.parametrize(("rate", "wild"), [(0.01, 1.0), (0.99, 0.0)])
+def test_dr_holds_where_a_few_wild_forecasts_may_go_unchecked(rate, wild):
+    """The log takes the policy's action in one row of 80, so it often misses all 50 of them."""
+    covered, model = [], np.where(np.arange(5000) % 100, rate, wild)
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        weights, rewards = 80.0 * (rng.random(5000) < 1 / 80), 1.0 * (rng.random(5000) < rate)
+        parts = [Rows(rewards, weights, model, model)]
+        robust = estimates(Sample(parts.__iter__, 80, (0, 1)), 0)[4]
+        covered.append(robust.low <= rate <= robust.high)
+    assert np.mean(covered) >= 0.93
+
+
 def test_more_rows_than_groups_get_the_interval_of_the_rows():
     rewards = np.random.default_rng(2).lognormal(size=200_000)
     parts = [Rows(part, *np.ones((3, len(part)))) for part in np.array_split(rewards, 7)]

@@ -187,10 +187,17 @@ class Sample:
         return self.ratio(sums, self.sizes, *unseen)
 
     def surprises(self) -> tuple[float, float]:
-        """How far an unseen row could take its doubly robust term below and above the usual."""
+        """How far an unseen row could take its doubly robust term below and above the usual.
+
+        Where the reward model's means are skewed, it may be one of the few that lie far out.
+        """
         unseen, (low, high) = self.unseen_weight(), self.unseen_rewards()
-        level = self.mean_expected
-        return unseen * min(low - level, 0.0), unseen * max(high - level, 0.0)
+        level, sums = self.mean_expected, np.zeros(2)
+        for part in self.parts():
+            squares = (gaps := part.expected - level) * gaps
+            sums += squares @ gaps, squares.sum()
+        least, most = sorted([level, level + float(sums[0] / (sums[1] or 1))])
+        return unseen * min(low - most, 0.0), unseen * max(high - least, 0.0)
 
 
 def estimates(sample: Sample, seed: int) -> list[Estimate]:
