@@ -104,17 +104,17 @@ def evaluate(
             out of range. The message names the file and the row.
     """
     roles = Roles(
-        action,
-        reward,
-        cost,
-        propensity,
-        uniform,
-        available,
-        items,
-        position,
-        slate,
-        blank_reward,
-        subject,
+        action=action,
+        reward=reward,
+        cost=cost,
+        propensity=propensity,
+        uniform=uniform,
+        available=available,
+        items=items,
+        position=position,
+        slate=slate,
+        blank_reward=blank_reward,
+        subject=subject,
     )
     options, shuffle = tables.Options(exclude=exclude, **reading), checks.flag("shuffle", shuffle)
     if uniform and propensity is not None:

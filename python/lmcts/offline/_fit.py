@@ -55,17 +55,17 @@ def fit(
         ValueError: The log cannot be read, or does not suit `model`.
     """
     roles = Roles(
-        action,
-        reward,
-        cost,
-        propensity,
-        uniform,
-        available,
-        items,
-        position,
-        slate,
-        blank_reward,
-        subjects.NONE,
+        action=action,
+        reward=reward,
+        cost=cost,
+        propensity=propensity,
+        uniform=uniform,
+        available=available,
+        items=items,
+        position=position,
+        slate=slate,
+        blank_reward=blank_reward,
+        subject=subjects.NONE,
     )
     max_categories = checks.integer("max_categories", max_categories)
     model, known = None if model is None else loading.agent(model), Known()

@@ -23,7 +23,7 @@ LOGGER = logging.getLogger("lmcts.offline")
 """Gets the report on how a table was read, before the long part of the work."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Roles:
     """What the user has said of the columns that are no context."""
 
