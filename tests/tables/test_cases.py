@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lmcts import tables
-from lmcts.tables import _delimited, _lines, _spool, _workbook
+from lmcts.tables import _delimited, _lines, _sources, _spool, _workbook
 
 HEADER = ["shop", "price", "action", "reward"]
 BODY = [[f"s{row % 3}", 1.5 + row, "ab"[row % 2], row % 2] for row in range(12)]
@@ -306,12 +306,108 @@ def test_heavy_rows_come_fewer_at_a_time(path, monkeypatch, save):
     assert list(table.numbers("n", "n")) == list(range(2000))
 
 
-def test_a_windows_file_is_known_by_an_accent_after_any_length_of_ascii(path):
-    for shift in range(2):  # The accent is the last byte of a block, or the first of the next.
+def test_a_windows_file_is_known_by_an_accent_after_a_long_run_of_ascii(path):
+    for shift in range(2):
         text = "a,b\n" + "x,1\n" * (4 * 16_384 - 2) + "x" * (3 + shift) + "é,2\n"
         for encoding in ("cp1252", "utf-8"):
             path.write_bytes(text.encode(encoding))
             assert tables.read(path).values("a")[-1].endswith("xé")
+
+
+def test_an_accent_past_what_chardet_is_shown_is_utf8_or_needs_the_flag(path, monkeypatch):
+    monkeypatch.setattr(_sources, "_ENCODING_BYTES", 100)
+    text = "a,b\n" + "x,1\n" * 50 + "é,2\n"
+    path.write_bytes(text.encode())
+    assert tables.read(path).values("a")[-1] == "é"
+    path.write_bytes(text.encode("cp1252"))
+    with pytest.raises(ValueError, match=r"not text in utf-8.*--encoding"):
+        tables.read(path)
+    assert tables.read(path, tables.Options(encoding="cp1252")).values("a")[-1] == "é"
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8"])
+@pytest.mark.parametrize(
+    ("text", "copies"), [("a,b\n1,2\n3,4\n", 2), ('{"a": 1}\n{"a": 3}\n', 2), ('[{"a": 1}]', 1)]
+)
+def test_byte_order_marks_are_dropped_even_where_files_were_joined(path, text, copies, encoding):
+    path.write_bytes(text.encode("utf-8-sig") * copies)
+    table = tables.read(path, tables.Options(encoding=encoding))
+    assert list(table.numbers("a", "a")) == [1, 3][:copies] * copies
+
+
+HEAVY = "x" * 10_000
+LATE_WEIGHT = {
+    "repeated text": lambda row: HEAVY,
+    "distinct text": lambda row: f"{row}{HEAVY}",
+    "tags": lambda row: [HEAVY],
+    "zeros": lambda row: [0.0] * 1250,
+    "nested text": lambda row: {"inner": HEAVY},
+}
+
+
+@pytest.mark.parametrize("group", [500, 5000])
+@pytest.mark.parametrize("kind", [*LATE_WEIGHT, "categories"])
+def test_parquet_rows_that_get_heavy_far_down_come_fewer_at_a_time(path, monkeypatch, kind, group):
+    monkeypatch.setattr(_spool, "_BYTES_AT_ONCE", 1_000_000)
+    cells = pa.array([None] * 3000 + list(map(LATE_WEIGHT.get(kind, lambda _: HEAVY), range(2000))))
+    cells = cells.dictionary_encode() if kind == "categories" else cells
+    pq.write_table(pa.table({"note": cells, "n": range(5000)}), path, row_group_size=group)
+    table = tables.read(path)
+    assert 80 < table.sample.rows == next(table.parts()).rows <= 110
+    assert list(table.numbers("n", "n")) == list(range(5000))
+
+
+def test_one_long_cell_in_parquet_does_not_shrink_the_sample(path):
+    pq.write_table(pa.table({"note": ["x" * 1_000_000, *"ab" * 2500]}), path)
+    assert tables.read(path).sample.rows == 5001
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize(
+    "units", [["", "EUR"], ["-", "$"], ["", "$", "-"], ["", "-", "-"], ["text", "EUR", "kg"]]
+)
+def test_a_row_of_units_is_skipped_above_any_number_of_columns(path, units, rows):
+    body = [["hat", 12.5, 1], ["bag", 30, 2], ["cap", 7, 3]][:rows]
+    lines = [row[: len(units)] for row in (["id", "price", "weight"], units, *body)]
+    table = tables.read(padded_csv(path, lines), wanted=["id"])
+    assert table.values("id") == [row[0] for row in body]
+    assert "line 2 as units" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        *(["c0", "new", "-", "-"], ["c0", "new", "None", "None"], ["c0", "new", "lots", ""]),
+        *(["c0", "free", "lots", "few"], ["c0", "new", "unknown", "unknown"], ["", "", "-", ""]),
+    ],
+)
+def test_a_first_row_that_lacks_its_numbers_is_data(path, first):
+    lines = [["who", "plan", "age", "visits"], first, *([f"c{n}", "free", n, n] for n in range(9))]
+    table = tables.read(padded_csv(path, lines), tables.Options(missing="unknown"), ["who"])
+    assert (table.rows, table.notes) == (10, [])
+
+
+@pytest.mark.parametrize("text", ["age,visits\n1,2\n,\n3,4\n,\n", 'age\n1\n""\n3\n\n'])
+def test_an_empty_row_among_the_data_is_reported(path, text):
+    path.write_text(text)
+    assert tables.read(path, wanted=["age"]).notes == [
+        "skipped empty rows among the data, from line 3"
+    ]
+
+
+def test_lists_that_a_policy_learned_as_categories_stay_categories(path):
+    cells = ['["a"]', "[]", '["a", "b"]']
+    table = tables.read(
+        padded_csv(path, [["tags", "n"], *([cell, 1] for cell in cells)]), None, ["n"]
+    )
+    assert list(tables.known_context(table, [], {"tags": cells[:2]}).frame.tags) == cells
+
+
+@pytest.mark.parametrize("cells", [[1.5, 2.0], [True, False], ["1.0", "true", "beta"]])
+def test_a_policy_that_lists_no_categories_gets_them_as_they_were_fitted(cells):
+    table = tables.read(pd.DataFrame({"x": cells}), tables.Options(categorical="x"))
+    fitted = tables.context(table, []).frame.x
+    assert list(tables.known_context(table, [], {"x": ()}).frame.x) == list(fitted)
 
 
 def test_single_values_among_lists_stay_what_they_are(path):

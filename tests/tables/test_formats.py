@@ -272,7 +272,7 @@ def test_the_header_of_a_table_of_words_is_found(path, header):
         (b"a:b\n1:2\n", "one column.*--separator"),
         (b'{"a": 1}\n[2]\n', "line 2 is no object"),
         (b"@relation r\n@attribute x real\n@data\n{3 1}\n", "line 4 sets column 3"),
-        (b"\x7fELF\x02\x01\x01\0\0\0\0", "not text"),
+        (b"\x7fELF\x02\x01\x01\0\0\0\0\xd0\x61", "not text"),
         (b"a,b\n\x81\x8d,1\n", "--encoding"),
         (gzip.compress(text().encode())[:-30], "cannot read"),
         (b"PAR1 and no more", "cannot read"),

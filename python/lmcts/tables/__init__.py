@@ -2,7 +2,7 @@
 
 from lmcts._core.display import plot_label, terminal_text
 from lmcts.tables._cells import TRUTHS, as_category
-from lmcts.tables._context import Context, context, known_context, named, report
+from lmcts.tables._context import Context, context, known_context, named, report, source_name
 from lmcts.tables._events import Event, Events
 from lmcts.tables._grid import MAX_COLUMNS
 from lmcts.tables._json import flattened
@@ -44,6 +44,7 @@ __all__ = [
     "report",
     "require_writable",
     "scan",
+    "source_name",
     "spellings",
     "stored",
     "stored_type",

@@ -52,15 +52,25 @@ class Body:
             raise _ragged(ragged[0], width)
         if kept and _TOTALS.fullmatch(next(filter(None, kept[-1][1])).strip()):
             self.totals = kept.pop()
+        self._note_gap(kept[-1][0] if kept else 0)
         yield from kept
 
     def column(self, rows: Iterable[Row]) -> Iterator[Row]:
         """In place of `data`, for a table of one column."""
-        for row in self._unpacked(rows):
-            if "".join(row[1][1:]).strip():
-                raise _ragged(row, 1)
-            if "".join(row[1]).strip():
-                yield row[0], row[1][:1]
+        last = 0
+        for line, cells in self._unpacked(rows):
+            if "".join(cells[1:]).strip():
+                raise _ragged((line, cells), 1)
+            if "".join(cells).strip():
+                yield (last := line), cells[:1]
+            else:
+                self._first_gap = self._first_gap or line
+        self._note_gap(last)
+
+    def _note_gap(self, last_line: int) -> None:
+        """An empty row among the data may have been one whose every value is missing."""
+        if self._first_gap and self._first_gap < last_line:
+            self._notes.append(f"skipped empty rows among the data, from line {self._first_gap}")
 
     def _unpacked(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Tables stay whole as far as they surely hold data. Their last rows may be a footer."""
@@ -113,7 +123,7 @@ class Body:
             self._notes.append(f"skipped {lines}, from line {first_skipped}")
 
     def _is_header(self, cells: list[str]) -> bool:
-        return [cell.strip().lstrip("\ufeff") for cell in cells] == self._names and not all(
+        return [cell.strip() for cell in cells] == self._names and not all(
             not name or _cells.is_value(name) for name in self._names
         )
 
@@ -125,12 +135,12 @@ class Body:
         """Where the notes begin among the last rows."""
         start, gap = len(last), self._first_gap
         if gap is not None and last and last[0][0] < gap:
-            shape = _Shape([cells for line, cells in self._head if line < gap], len(self._names))
+            shape = Shape([cells for line, cells in self._head if line < gap], len(self._names))
             below = [cells for line, cells in last if line > gap]
             if all(len(cells) == 1 or shape.differs(cells) for cells in below):
                 start -= len(below)
         upper = [cells for _, cells in self._head[: (len(self._head) + 1) // 2]]
-        shape = _Shape(upper, len(self._names))
+        shape = Shape(upper, len(self._names))
         while start:
             cells = last[start - 1][1]
             if not (len(cells) == 1 or self._is_lone_phrase(cells) or shape.is_prose(cells)):
@@ -139,7 +149,7 @@ class Body:
         return start
 
 
-class _Shape:
+class Shape:
     """What a table's first rows have in common."""
 
     def __init__(self, rows: Sequence[list[str]], width: int) -> None:
@@ -171,6 +181,19 @@ class _Shape:
     def differs(self, cells: list[str]) -> bool:
         fits, misfits = self._tally(cells)
         return misfits >= max(2, fits)
+
+    def are_units(self, cells: list[str]) -> bool:
+        """Whether a row has words where the others have numbers, and nothing that fits the table.
+
+        A row of data may have one stray word, or dashes for missing numbers, beside other cells.
+        """
+        if any(map(_cells.is_value, cells)) or self._tally(cells)[0]:
+            return False
+        pairs = [(cell.lower(), number) for cell, number in zip(cells, self._numeric, strict=False)]
+        marks = [cell for cell, number in pairs if number and cell not in _cells.MISSING]
+        words = sum(cell not in _cells.ABSENT for cell in marks)
+        alone = all(cell in _cells.ABSENT for cell, number in pairs if not number)
+        return words > 1 or (alone and (words > 0 or len(marks) > 1))
 
     def is_prose(self, cells: list[str]) -> bool:
         """Whether a row holds a phrase or a caption, and nothing that fits the table."""

@@ -93,10 +93,7 @@ def known_context(
     offered = [name for name in table.names if name not in without and name not in excluded]
     sample, features = table.sample, dict[Any, Feature]()
     for key, categories in known.items():
-        # An agent makes such columns as at.hour and "cart.price (sum)" from those that it is sent.
-        name = key if table.matches(key) else re.sub(r" \((count|sum|values)\)$", "", str(key))
-        while not table.matches(name) and "." in name:
-            name = name.rpartition(".")[0]
+        name = source_name(table, key)
         found = [column for column in table.matches(name) if column in offered]
         column = found[0] if len(found) == 1 else None
         if name in features:
@@ -108,7 +105,7 @@ def known_context(
                     "date", column, [np.argmax(sample.cells(column).is_valid())], expected
                 )
             features[name] = _kinds.times(sample, column, day_first, strict=True)
-        elif column and _holds_collections(_with_values(table, column).cells(column)):
+        elif column and _given_whole(_with_values(table, column).cells(column), categories):
             features[name] = _kinds.collections(sample, column, strict=True)
         elif name != key and name in known:
             continue
@@ -128,6 +125,20 @@ def known_context(
     used = {*without, *(feature.column for feature in features.values())}
     left_out = {name: "not used by the policy" for name in table.names if name not in used}
     return Context(table, features, left_out)
+
+
+def source_name(table: Table, key: Any) -> Any:
+    """An agent makes such columns as at.hour and "cart.price (sum)" from those that it is sent."""
+    name = key if table.matches(key) else re.sub(r" \((count|sum|values)\)$", "", str(key))
+    while not table.matches(name) and "." in name:
+        name = name.rpartition(".")[0]
+    return name
+
+
+def _given_whole(cells: _cells.Cells, categories: Sequence[str] | None) -> bool:
+    """Lists and objects are, unless the agent has learned their very text as categories."""
+    learned = pa.array(list(categories or ()), pa.string())
+    return _holds_collections(cells) and not _holds_collections(learned)
 
 
 def report(table: Table, features: Context) -> list[str]:

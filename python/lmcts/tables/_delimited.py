@@ -32,7 +32,7 @@ def read(
     # The limit is the process's own. It is never lowered, since another thread may be reading.
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
     separator = options.separator or _separator(sample, lone=len(wanted) == 1)
-    grid = _header.from_rows(_split(lines, separator), options.header, wanted, spool)
+    grid = _header.from_rows(_split(lines, separator), options, wanted, spool)
     grid.form.insert(0, f"separated by {_SEPARATORS.get(separator, quoted(separator))}")
     grid.separator = separator
     return grid

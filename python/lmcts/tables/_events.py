@@ -62,12 +62,8 @@ class Events:
 
     def __init__(self, source: str, options: Options) -> None:
         self.source, self.options, self.spool = source, options, Spool[Event]()
-        self.form, self.skipped, self.slots, self.subjects = (
-            list[str](),
-            Counter[str](),
-            False,
-            False,
-        )
+        self.form, self.skipped = list[str](), Counter[str]()
+        self.slots = self.subjects = False
         self._excluded, self._size = set[str](), RowSize()
         self._named: Callable[[Event], Event] = lambda event: event
 

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lmcts.tables import _cells, _lines, _typed
-from lmcts.tables._body import Body, Row
+from lmcts.tables._body import Body, Row, Shape
 from lmcts.tables._cells import Cells
 from lmcts.tables._grid import Grid, require_width
+from lmcts.tables._options import Options
 from lmcts.tables._output import counted, listed, quoted
 from lmcts.tables._spool import Spool
 
@@ -33,7 +34,7 @@ def usual_width(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
 
 def from_rows(
     rows: Iterable[Row],
-    header: bool | None,
+    options: Options,
     wanted: Collection[str],
     spool: Spool[Any],
     typed: bool = False,
@@ -43,7 +44,7 @@ def from_rows(
     `wanted` holds names that the user expects, which point to the header where they occur.
     `typed` says that cells may be `Stored`.
     """
-    rows, size = iter(rows), 0
+    rows, size, header = iter(rows), 0, options.header
     taken: list[Row] = []
     head: list[Row] = []
     for line, cells in rows:
@@ -75,7 +76,7 @@ def from_rows(
     if header:
         above, cells = head.pop(0)
         names = _padded(cells, head, width)
-        if _are_units(head):
+        if _are_units(head, width, options.missing):
             above, cells = head.pop(0)
             notes.append(f"skipped line {above} as units: {listed(cells, 5)}")
     grid = Grid(spool, names, ["a header" if header else "no header, so columns are named 1, 2, …"])
@@ -91,7 +92,7 @@ def from_rows(
 def _one_column(rows: Iterator[Row], header: bool, spool: Spool[Any]) -> Grid:
     """A list of names has no shape by which to tell titles or notes."""
     grid = Grid(spool, [next(rows)[1][0] if header else ""], ["one column"])
-    gather(grid, Body(grid.names, [], []).column(rows))
+    gather(grid, Body(grid.names, [], grid.notes).column(rows))
     return grid
 
 
@@ -142,13 +143,11 @@ def _is_header(head: Sequence[Row], width: int, wanted: Collection[str]) -> bool
     )
 
 
-def _are_units(head: Sequence[Row]) -> bool:
-    """Whether the first row has no number at all, and words or dashes above two columns of them."""
-    if len(head) < 3 or any(map(_cells.is_value, head[0][1])):
+def _are_units(head: Sequence[Row], width: int, missing: Collection[str]) -> bool:
+    if len(head) < 2:
         return False
-    columns = zip(*(cells for _, cells in head[:10]), strict=False)
-    below = (rest for first, *rest in columns if first.lower() not in _cells.MISSING)
-    return sum(all(map(_cells.is_value, cells)) for cells in below) > 1
+    first, *below = (["" if cell in missing else cell for cell in cells] for _, cells in head[:50])
+    return Shape(below, width).are_units(first)
 
 
 def _padded(names: list[str], body: Sequence[Row], width: int) -> list[str]:

@@ -53,7 +53,7 @@ def read_array(lines: _lines.Lines, spool: Spool[Any]) -> Grid:
 def _members(lines: _lines.Lines) -> Iterator[tuple[Any, int]]:
     """An array's members and their lengths, as they come. It may be all on one line."""
     decoder, text, before, line = json.JSONDecoder(), "", _OPENING, lines.count + 1
-    while chunk := lines.file.read(_lines.CHUNK):
+    while chunk := lines.characters(_lines.CHUNK):
         text, at = text + chunk, 0
         with suppress(ValueError, RecursionError):  # The rest of this member may be yet to come.
             while start := before.match(text, at):

@@ -66,12 +66,12 @@ def numeric(table: Table, column: str, truths: Mapping[str, float]) -> Feature:
 
 def categorical(table: Table, column: str, known: Sequence[str] | None = None) -> Feature:
     """Categories of text. Those that an agent has `known` are spelled its way."""
-    labels = _labels.survey(table, column, table.rows if known else _MAX_CATEGORIES, known or ())
-    if known is None:
-        texts, known = [_cells.as_text(+v if isinstance(v, bool) else v) for v in labels.values], ()
-    else:
-        own = {_cells.as_category(text): text for text in known} | {text: text for text in known}
-        texts = [own.get(v) or own.get(_cells.as_category(v), str(v)) for v in labels.values]
+    limit, known = _MAX_CATEGORIES if known is None else table.rows, known or ()
+    labels = _labels.survey(table, column, limit, known)
+    own = {_cells.as_category(text): text for text in known} | {text: text for text in known}
+    texts = [_cells.as_text(+v if isinstance(v, bool) else v) for v in labels.values]
+    if own:
+        texts = [own.get(text) or own.get(_cells.as_category(text), text) for text in texts]
     codes, distinct = pd.factorize(np.array(texts, dtype=object))
     codes, kind = np.append(codes, -1), pd.CategoricalDtype(pd.Index(distinct, dtype=object))
     values, notes = list(dict.fromkeys([*known, *texts])), []

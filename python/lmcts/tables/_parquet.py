@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow.parquet import ParquetFile
 
-from lmcts.tables import _typed
 from lmcts.tables._cells import Cells
 from lmcts.tables._frames import flat
 from lmcts.tables._grid import Grid
 from lmcts.tables._output import reading
 from lmcts.tables._spool import rows_that_fit
 
-_ROWS_MEASURED, _MOST_ROWS_AT_ONCE = 32, 32_768
+_FEWEST_MEASURED, _MOST_MEASURED, _MOST_ROWS_AT_ONCE = 32, 1024, 32_768
 _TABLE_FORMATS = {
     "_delta_log": "Delta Lake",
     ".hoodie": "Apache Hudi",
@@ -33,16 +33,16 @@ class File(Grid):
     def __init__(self, file: Any, constants: Mapping[str, Any]) -> None:
         self._file = file
         with self._opened() as opened:
-            own = flat(opened.schema_arrow.empty_table()).column_names
-            self._constants = {name: value for name, value in constants.items() if name not in own}
-            super().__init__([], [*own, *self._constants], ["Parquet"], unit="")
+            own = flat(opened.schema_arrow.empty_table()).schema
+            self._constants = {name: v for name, v in constants.items() if name not in own.names}
+            super().__init__([], [*own.names, *self._constants], ["Parquet"], unit="")
             self.rows, self.source = opened.metadata.num_rows, str(file)
-        # The file does not say how large its cells are once they are decoded.
-        first = next(self.read(range(len(self.names)), _ROWS_MEASURED), [])
-        for index, cells in enumerate(first):
-            self.types[index] = {cells.type}
-            plain = _typed.conformed(cells, _typed.common_type([cells.type]))
-            self.sizes[index].most = plain.nbytes / len(cells)
+            paths = [leaf.path for leaf in opened.schema]
+            for index, field in enumerate([*own, *self._constants.values()]):
+                self.types[index] = {field.type}
+                if index < len(own) and not pa.types.is_primitive(field.type):
+                    for size, rows in _measured(opened, paths, field):
+                        self.sizes[index].add(size, rows)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -54,10 +54,11 @@ class File(Grid):
         except OSError as error:
             raise ValueError(f"it is a damaged Parquet file ({error})") from None
 
-    def read(self, columns: Sequence[int], most: int = _MOST_ROWS_AT_ONCE) -> Iterator[list[Cells]]:
+    def read(self, columns: Sequence[int]) -> Iterator[list[Cells]]:
         names = [self.names[index] if index >= 0 else None for index in columns]
         stored = [name for name in names if name is not None and name not in self._constants]
-        size = min(most, rows_that_fit(sum(self.sizes[index].most + 8 for index in columns)))
+        fitting = rows_that_fit(sum(self.sizes[index].most + 8 for index in columns))
+        size = min(fitting, _MOST_ROWS_AT_ONCE)
         with self._opened() as file:
             if file.metadata.num_rows != self.rows:
                 raise ValueError("it has changed since it was opened")
@@ -72,6 +73,29 @@ class File(Grid):
                         else pa.repeat(self._constants.get(str(name)), len(batch))
                         for name in names
                     ]
+
+
+def _measured(file: Any, paths: list[str], field: Any) -> Iterator[tuple[int, int]]:
+    """The decoded bytes and the rows of each piece of a column whose cells vary in size.
+
+    A row group's uncompressed size counts a repeated value once. So it only bounds the size of one
+    value, and with that how many rows are safe to decode. A categorical column stays coded.
+    """
+    coded = pa.types.is_dictionary(field.type)
+    leaves = [at for at, path in enumerate(paths) if path.startswith(field.name) and not coded]
+    for group in range(file.num_row_groups):
+        stored = file.metadata.row_group(group)
+        bound = sum(
+            chunk.total_uncompressed_size + 8 * chunk.num_values / max(stored.num_rows, 1)
+            for chunk in map(stored.column, leaves)
+        )
+        rows = min(max(rows_that_fit(bound), _FEWEST_MEASURED), _MOST_MEASURED)
+        for batch in file.iter_batches(rows, [group], [field.name], use_threads=False):
+            size = batch.get_total_buffer_size()
+            if coded:
+                cells = flat(pa.table(batch))[field.name].chunk(0)
+                size = pc.sum(pc.binary_length(cells.dictionary).take(cells.indices)).as_py() or 0
+            yield size, len(batch)
 
 
 def read_folder(folder: Path) -> list[Grid]:

@@ -9,7 +9,6 @@ import tempfile
 import weakref
 from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, cast
@@ -37,12 +36,10 @@ from lmcts.tables._output import counted, reading
 from lmcts.tables._spool import Spool
 from lmcts.tables._table import Table
 
-_ENCODINGS = ["utf-8", "cp1252", *(f"utf-{n}{end}" for n in (16, 32) for end in ("", "-le", "-be"))]
+_WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
+_ENCODINGS = ["ascii", "utf-8", "cp1252", *_WIDE]
+_ENCODING_BYTES = 32_000_000
 _MOST_BLANK_LINES = 100_000
-_NOT_TEXT = (
-    "it is not text in UTF-8, UTF-16, UTF-32 or Windows-1252; expected CSV, TSV, JSON Lines, ARFF, "
-    "a Vowpal Wabbit log, Parquet or Excel. If it is text, give --encoding"
-)
 
 
 def scan(
@@ -138,19 +135,20 @@ class _Files:
             try:
                 found = self._text(name, stack.enter_context(io.TextIOWrapper(file, encoding)))
             except UnicodeDecodeError as error:
-                raise ValueError(f"it is not {encoding} text ({error}); give --encoding") from None
+                raise ValueError(
+                    f"it is not text in {encoding} ({error}); expected CSV, TSV, JSON Lines, ARFF, "
+                    "a Vowpal Wabbit log, Parquet or Excel. If it is text, give --encoding"
+                ) from None
             (found.form if isinstance(found, Grid) else found).append(encoding)
             return found
 
     def _text(self, name: str, file: IO[str]) -> Grid | list[str]:
         skip = self._options.skip_lines
-        if re.match(r"\s*\[\s*\{", _lines.Lines(file, skip).file.read(_MOST_BLANK_LINES)):
+        if re.match(r"\s*\[\s*\{", _lines.Lines(file, skip).characters(_MOST_BLANK_LINES)):
             return _json.read_array(_lines.Lines(file, skip), self._spool)
         head, sample, size = list[str](), list[str](), 0
         for line in islice(_lines.Lines(file, skip), _MOST_BLANK_LINES):
             head.append(line)
-            if "\0" in line and not sample:
-                raise ValueError(_NOT_TEXT)
             if line.strip() and not line.startswith("%"):
                 sample.append(line)
             if len(sample) == HEAD_ROWS or (size := size + len(line)) > 2 * _lines.LONGEST:
@@ -168,14 +166,10 @@ class _Files:
 
 
 def _encoding(file: IO[bytes]) -> str:
-    """chardet is shown the file from where it stops being ASCII, which tells it nothing."""
-    blocks = iter(partial(file.read, 1 << 16), b"")
-    start = next((block for block in blocks if not block.isascii() or 0 in block[:4]), b"")
-    data = start + file.read(chardet.DEFAULT_MAX_BYTES)
-    found = chardet.detect(data, include_encodings=_ENCODINGS, no_match_encoding=None)["encoding"]
-    if found is None:
-        raise ValueError(_NOT_TEXT)
-    return found.lower()
+    """UTF-8, unless chardet names another from the file's start."""
+    start = file.read(_ENCODING_BYTES + 1)
+    found = chardet.detect(start, max_bytes=_ENCODING_BYTES, include_encodings=_ENCODINGS)
+    return "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"]).lower()
 
 
 def _copy(file: IO[bytes]) -> IO[bytes]:

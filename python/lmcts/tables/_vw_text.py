@@ -130,7 +130,7 @@ def _multiple(source: str, group: Iterable[tuple[int, str]]) -> Event | None:
 
 def _parse(line: int, text: str) -> tuple[list[str], tuple[int, float, float] | None, Features]:
     """A line's "shared" or its bare action numbers, its label and its features."""
-    head, bar, body = text.lstrip("\ufeff").partition("|")
+    head, bar, body = text.partition("|")
     words = _WORD.findall(head)
     if words[:1] in (["ccb"], ["slates"]):
         raise ValueError(_CCB if words[0] == "ccb" else SLATES)

@@ -36,7 +36,7 @@ def read(file: IO[bytes], options: Options, wanted: Collection[str], spool: Spoo
             numbered = enumerate(iter(partial(pickle.load, child.stdout), None), 1)
             rows = islice(numbered, options.skip_lines, None)
             cells = ((line, list(map(_cell, row))) for line, row in rows)
-            grid = _header.from_rows(cells, options.header, wanted, spool, typed=True)
+            grid = _header.from_rows(cells, options, wanted, spool, typed=True)
     except (EOFError, BrokenPipeError, pickle.UnpicklingError):
         raise ValueError(
             f"it is damaged, or unpacks to more than {_MOST_BYTES / 1e6:,.0f} MB, which is the "
