@@ -99,3 +99,26 @@ def test_a_table_of_items_with_no_id_names_them_by_its_key(explain):
     printed = json.loads(explain("ranker", "--items", "items.csv", "--json"))["actions"]
     assert [each["action"] for each in printed] == ["hat", "shoe"]
     assert [each["mean"] for each in printed] == pytest.approx(ranker.predict(None, items))
+
+
+@pytest.mark.parametrize("name", ["items.csv", "items.json"])
+def test_a_file_of_items_gives_what_a_program_would_send(explain, name):
+    items = [
+        {"id": "café", "price": 5.0, "new": True, "since": "2025-03-01 09:00", "tags": ["a"]},
+        {"id": "shoe", "price": 9.0, "new": False, "since": "2025-03-04 18:00", "tags": ["b"]},
+    ]
+    ranker = lmcts.Ranker(seed=0, categorical=["new"])
+    ranker.update(None, items * 50, [0, 1] * 50)
+    ranker.save("ranker")
+    frame = pd.DataFrame(items).assign(id=["cafe\u0301", " shoe"], price=["5", "9"])
+    frame.to_csv("items.csv", index=False)
+    frame.to_json("items.json", orient="records")
+    printed = json.loads(explain("ranker", "--items", name, "--json"))["actions"]
+    assert [each["action"] for each in printed] == ["café", "shoe"]
+    assert [each["mean"] for each in printed] == pytest.approx(ranker.predict(None, items))
+
+
+def test_a_row_of_units_is_no_item(explain):
+    Path("items.csv").write_text("id,price\n,EUR\nhat,12.5\nshoe,59\n")
+    printed = json.loads(explain("ranker", "--items", "items.csv", "--json"))["actions"]
+    assert [each["action"] for each in printed] == ["hat", "shoe"]

@@ -79,6 +79,25 @@ def test_only_what_is_on_offer_is_chosen(command, inputs):
     assert set(found.probability[::3]) == {1}
 
 
+def test_items_with_no_id_are_named_by_the_column_that_tells_them_apart(command):
+    items = pd.DataFrame({"price": ITEMS.price, "kind": ["a", "a", "b"], "sku": ACTIONS})
+    ranker = lmcts.Ranker(seed=0)
+    ranker.update(None, items, [0, 1, 0])
+    ranker.save("by_sku")
+    items.to_csv("items.csv")
+    command("decide by_sku people.csv --items items.csv --out out.csv")
+    assert set(pd.read_csv("out.csv").action) == set(ACTIONS)
+    items.drop(columns="sku").to_csv("items.csv", index=False)
+    refusal = command("decide by_sku people.csv --items items.csv --out out.csv", 2).err
+    assert "expected each item's name" in refusal
+
+
+def test_no_flag_is_advised_for_a_table_of_items_without_saying_that_none_applies(command):
+    ITEMS.assign(price="1,250").to_csv("items.csv", index=False)
+    refusal = command("decide ranker people.csv --items items.csv --out out.csv", 2).err
+    assert "No flag applies to a table of items" in refusal
+
+
 def test_two_workers_write_the_file_of_one(command, tmp_path):
     for workers in (1, 2):
         command(f"decide bandit people.csv --keep user_id --workers {workers} --out {workers}.csv")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lmcts.cli._reading import tell
+from lmcts.cli._reading import input_at, tell
 
 if TYPE_CHECKING:
     from lmcts._agents.explanation import Explanation
@@ -39,13 +39,11 @@ def explain(
     """Show what a saved model has learned."""
     import lmcts
 
-    if out is not None:
-        if out.exists() and not out.is_dir():
-            raise ValueError(f"--out is a file, {out}; expected a folder")
-        inputs = [model.resolve()]
-        inputs += [Path(text).resolve() for text in (context, items) if text and _names_file(text)]
-        if any((out / name).resolve() in inputs for name in _FILES):
-            raise ValueError(f"--out is {out}, where an input would be replaced; expected another")
+    if out is not None and out.exists() and not out.is_dir():
+        raise ValueError(f"--out is a file, {out}; expected a folder")
+    inputs = [model, *(Path(text) for text in (context, items) if text and _names_file(text))]
+    if out is not None and any(input_at(out / name, inputs, None) for name in _FILES):
+        raise ValueError(f"--out is {out}, where an input would be replaced; expected another")
     agent = lmcts.load(model)
     kind = type(agent).__name__
     if kind not in ("Bandit", "Ranker"):
@@ -55,11 +53,12 @@ def explain(
     if kind == "Ranker" and items is None and context is not None:
         raise ValueError(f"{model} holds a Ranker; expected --items beside --context")
 
-    if items is not None:
-        offered = _items(items, agent)
-        result = _named(agent.explain(_context(context or "{}"), offered), offered)
-    else:
+    if items is None:
         result = agent.summary() if context is None else agent.explain(_context(context))
+    elif _names_file(items):
+        result = _of_table(agent, _context(context or "{}"), items)
+    else:
+        result = agent.explain(_context(context or "{}"), _parsed("--items", items))
     if out is not None:
         _write(result, out)
     typer.echo(result.to_json() if as_json else repr(result))
@@ -94,40 +93,33 @@ def _context(given: str) -> Any:
     return context
 
 
-def _items(given: str, ranker: Any) -> Any:
-    if not _names_file(given):
-        return _parsed("--items", given)
-    if Path(given).suffix.lower() == ".json":
-        return _parsed("--items", Path(given).read_bytes())
+def _of_table(ranker: Any, context: Any, path: str) -> "Explanation":
+    """The table may lack some of the ranker's columns. Its items are named as by `decide`."""
     from lmcts import tables
     from lmcts._agents.adapters import RankerAdapter
+    from lmcts.offline._policy.loading import known_to
+    from lmcts.offline._reading.item_tables import key_of, without_flags
 
-    columns = RankerAdapter(ranker).item_columns()
-    table = tables.read(given, wanted=columns)
-    known = {
-        name: None if kinds is None else ()
-        for name, kinds in columns.items()
-        if table.matches(name)
-    }
-    if not known:
-        raise ValueError(
-            f"{table.source} has the columns {tables.listed(table.names)}; expected some of those "
-            f"that the ranker has learned from: {tables.listed(list(columns))}"
-        )
-    features = tables.known_context(table, [], known)
+    model = RankerAdapter(ranker)
+    columns = model.item_columns()
+    with without_flags():
+        table = tables.read(path, wanted=columns)
+        known = {k: v for k, v in columns.items() if table.matches(tables.source_name(table, k))}
+        if not known:
+            raise ValueError(
+                f"{table.source} has the columns {tables.listed(table.names)}; expected some of "
+                f"those that the ranker has learned from: {tables.listed(list(columns))}"
+            )
+        features = tables.known_context(table, [], known)
+        result: Explanation = ranker.explain(context, features.frame)
     tell(tables.report(table, features))
-    return features.frame
-
-
-def _named(result: "Explanation", items: Any) -> "Explanation":
-    """A table with no `id` calls its items by the first column of text that tells them apart."""
-    if not hasattr(items, "columns") or "id" in items.columns:
+    if lacking := [name for name in columns if name not in known]:
+        tell([tables.terminal_text(f"  lacks {tables.listed(lacking)}, which the ranker uses")])
+    if (key := key_of(table, model.id_column, None, known_to(model))) is None:
         return result
-    for _, column in items.items():
-        if column.is_unique and all(isinstance(name, str) for name in column):
-            estimates = {i: replace(result[i], action=name) for i, name in enumerate(column)}
-            return type(result)(estimates, result.measure, result.notes)
-    return result
+    names = map(tables.as_category, table.values(key))
+    estimates = {at: replace(result[at], action=name) for at, name in enumerate(names)}
+    return type(result)(estimates, result.measure, result.notes)
 
 
 def _write(result: "Explanation", folder: Path) -> None:

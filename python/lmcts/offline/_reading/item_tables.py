@@ -1,7 +1,9 @@
 """Where a table's rows get their candidates: from a table of items, or from one of its columns."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -97,6 +99,18 @@ def bare_catalogue(actions: Sequence[Any], known: Known) -> ItemTable:
     return ItemTable(objects([{key: action} for action in actions]), key, {}, [])
 
 
+@contextmanager
+def without_flags() -> Iterator[None]:
+    """The reader's flags are for the log, so its advice to give one needs correcting."""
+    try:
+        yield
+    except ValueError as error:
+        if re.search(r" --[a-z]", str(error)):
+            error.args = (f"{error}. No flag applies to a table of items: change that file",)
+        raise
+
+
+@without_flags()
 def read_catalogue(
     source: Any, column: str, actions: Sequence[Any] | None, known: Known
 ) -> ItemTable:
@@ -106,7 +120,12 @@ def read_catalogue(
             f"items is a {type(source).__name__}; expected a path, a data frame or a column's name"
         )
     table = tables.read(source, wanted=[column])
-    key = _key(table, column, actions or ())
+    if (key := key_of(table, column, actions, known)) is None:
+        names = "each item's name" if actions is None else "the log's actions"
+        raise ValueError(
+            f"{table.source} has the columns {listed(table.names)}; expected {names} in one named "
+            f"{quoted(column)} or 'id', or in the first"
+        )
     if actions is None:
         actions = tables.label_set(table, key, "item", limit=MAX_ITEMS).values
     row_of: dict[str, int] = {}
@@ -136,16 +155,22 @@ def read_catalogue(
     return ItemTable(objects(items), key, {key: len(actions)} | sizes, report)
 
 
-def _key(table: tables.Table, column: str, actions: Sequence[Any]) -> str:
-    """The column that is named like the log's, else "id", else the first if it has the actions."""
+def key_of(
+    table: tables.Table, column: str, actions: Sequence[Any] | None, known: Known
+) -> str | None:
+    """The column that is named like the log's, else "id", else the first if it has the actions.
+
+    With no log, it is the first that tells the items apart and is not a number to the policy.
+    """
     if named := table.matches(column) or table.matches("id"):
         return named[0]
-    if not set(map(as_category, actions)) <= set(map(as_category, table.values(table.names[0]))):
-        raise ValueError(
-            f"{table.source} has the columns {listed(table.names)}; expected the log's actions "
-            f"in one named {quoted(column)} or 'id', or in the first"
-        )
-    return table.names[0]
+    values = (set(map(as_category, table.values(name))) for name in table.names)
+    if actions is not None:
+        return table.names[0] if set(map(as_category, actions)) <= next(values) else None
+    numbers = (name for name, kinds in (known.item_columns or {}).items() if kinds is None)
+    unfit = table.unnamed.union(*map(table.matches, numbers))
+    pairs = zip(table.names, values, strict=True)
+    return next((n for n, found in pairs if n not in unfit and len(found) == table.rows), None)
 
 
 def names_in(table: tables.Table, column: str, role: str) -> list[str]:
