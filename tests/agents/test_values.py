@@ -18,7 +18,9 @@ pytestmark = [
 Level = enum.IntEnum("Level", "LOW HIGH")
 
 
-@pytest.mark.parametrize("name", ["shop_id", "id", "shopId", "Shop ID", "shop.id", "userid"])
+@pytest.mark.parametrize(
+    "name", ["shop_id", "id", "shopId", "SKUId", "Shop ID", "shop.id", "userid"]
+)
 def test_whole_numbers_under_an_identifiers_name_are_categories(kind, name):
     shops = np.arange(1000, 1010).tolist()
     contexts = [{name: shop} for shop in shops]

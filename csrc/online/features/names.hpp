@@ -32,8 +32,9 @@ inline std::uint64_t loose_hash(std::string_view name) {
   return hash;
 }
 
-// Such as id, shop_id, "Visit ID", sessionId, item.id or tag_ids.
+// Such as id, shop_id, "Visit ID", SKUId, item.id or tag_ids.
 inline bool names_identifiers(std::string_view name) {
+  if (name.ends_with("Id")) return true;
   std::string spaced;
   for (const char letter : name.substr(name.rfind('.') + 1)) {
     const bool after_small = !spaced.empty() && 'a' <= spaced.back() && spaced.back() <= 'z';

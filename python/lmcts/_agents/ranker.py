@@ -36,8 +36,8 @@ class Ranker(Stored):
         family: "auto" models whether a reward is zero apart from its size, which suits clicks, real
             numbers and revenue alike. Or "gaussian", "bernoulli" or "poisson".
         text: Columns of free text, in contexts or items.
-        categorical: Columns whose numbers are categories. Those named `id`, or ending in `_id`,
-            `.id` or `Id`, are so already.
+        categorical: Columns whose numbers are categories. Whole numbers under a name such as
+            `id`, `shop_id` or `sessionId` are so already.
         reward_range: (low, high), to which rewards or costs are clipped. With None, only one that
             is far outside all the others is clipped, with a warning, unless such ones are common.
         discount: Each new row multiplies the weight of the earlier ones by this. "auto" forgets
