@@ -52,7 +52,7 @@ class Bandit(Stored, Generic[A]):
         actions: Their names: distinct strings, numbers or enums of either, at most 10,000.
         family: "auto" models whether a reward is zero apart from its size, which suits clicks, real
             numbers and revenue alike. Or "gaussian", "bernoulli" or "poisson". With another
-            `model`, or a given `ridge` or `noise_variance`, "auto" means "gaussian".
+            `model`, a given `ridge` or `noise_variance`, or no intercept, "auto" means "gaussian".
         features: "auto" also learns curves and interactions, where they help. "linear" is one
             linear model for each action, which is also what "auto" means with another `model` or
             a given `ridge`.

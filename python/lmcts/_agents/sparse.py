@@ -17,9 +17,9 @@ from lmcts_native import _sparse
 class SparseLMCTS(Model):
     """Langevin Thompson sampling on sparse rows, such as hashed one-hot features.
 
-    It has the methods of `LMCTS` but `sample`. Arms and features are SciPy sparse matrices or
-    arrays of any format, or dense arrays, and a batch of sets of arms is a list of matrices. The
-    cost of a round depends neither on `dim` nor on how much has been learned.
+    It has the methods of `LMCTS` but `sample` and `sample_means`. Arms and features are SciPy
+    sparse matrices or arrays of any format, or dense arrays, and a batch of sets of arms is a list
+    of matrices. The cost of a round depends neither on `dim` nor on how much has been learned.
 
     Args:
         dim: How many features there are, up to 2³¹ − 1. Only those learned from take memory.
