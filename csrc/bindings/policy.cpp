@@ -3,6 +3,7 @@
 
 #include "bindings/decision.hpp"
 #include "bindings/online.hpp"
+#include "online/policy/forced_plays.hpp"
 
 namespace lmcts::online {
 namespace {
@@ -38,6 +39,25 @@ py::tuple decide_drawn(const py::function& draw, Index actions, Index draws, dou
   return py::make_tuple(chosen, chances);
 }
 
+// For each row of `bonus`, the action that must be played, or −1. All actions count as steady.
+Array<Index> forced_actions(const Array<double>& bonus, const Array<double>& plays, double rows,
+                            double reward_deviation, std::uint64_t seed) {
+  Scores scores;
+  scores.mean.resize(plays.size());
+  scores.rows = rows;
+  scores.plays = [&](Index action) { return plays.at(action); };
+  scores.steady = [](Index) { return true; };
+  scores.first_plays = true;
+  scores.reward_deviation = reward_deviation;
+  Array<Index> forced(bonus.shape(0));
+  Stream stream(seed);
+  for (Index i = 0; i < forced.size(); ++i) {
+    scores.bonus = bonus.data(i, 0);
+    forced.mutable_at(i) = ForcedPlays(scores).draw(stream).value_or(-1);
+  }
+  return forced;
+}
+
 }  // namespace
 
 void bind_policy(py::module_& module) {
@@ -45,6 +65,7 @@ void bind_policy(py::module_& module) {
   module.attr("MOST_DRAWS") = Ballot::kMostDraws;
   module.def("rank_drawn", &rank_drawn);
   module.def("decide_drawn", &decide_drawn);
+  module.def("forced_actions", &forced_actions);
 }
 
 }  // namespace lmcts::online

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import lmcts
 from either_agent import KINDS, Either, saved_contents
 from lmcts import PlainLMCTS
 from lmcts.baselines import GLMTSL, LinTS
@@ -139,3 +140,12 @@ def test_what_a_file_leaves_unnamed_is_still_known_and_gets_its_name_back(kind, 
         agent.teach(contexts[-3:], [1, 2, 3])
     assert one.means(contexts).tolist() == other.means(contexts).tolist()
     assert b"coupon" in saved_contents(other.agent, tmp_path / "a")[1]
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_network_keeps_no_exact_reward_but_one_that_came_alone_and_first(batch, tmp_path):
+    pytest.importorskip("torch")
+    secrets, contexts = salaries(100), [{"x": row % 17} for row in range(100)]
+    agent = Either("Bandit", "gaussian", model=lmcts.NeuralLMCTS).teach(contexts, secrets, batch)
+    found = readable(secrets, saved_contents(agent.agent, tmp_path / "a")[0])
+    assert set(abs(found)) <= (set() if batch else {secrets[0]})

@@ -17,10 +17,10 @@ from lmcts._core.types import Floats, Indices, Seed, State
 from lmcts._features import Merge
 from lmcts.neural._chain import Chain
 from lmcts.neural._context import working
-from lmcts.neural._forced_plays import force_plays
 from lmcts.neural._module import UserNetwork
 from lmcts.neural._network import Network, Perceptron
 from lmcts.neural._settings import Settings
+from lmcts_native import _online
 
 _ONLY_SLOT = np.zeros(1, dtype=np.int64)
 
@@ -171,6 +171,12 @@ class Outputs(ScoringLearner):
     def actions(self) -> int:
         return len(self._outputs)
 
+    @property
+    def _as_published(self) -> bool:
+        """The baselines and the plain chain get no forced plays and exact rewards, as in papers."""
+        settings = self._model._chain.settings
+        return not (settings.temperature and settings.preconditioned)
+
     def room(self, actions: int) -> int:
         return self._model._max_dim
 
@@ -198,10 +204,23 @@ class Outputs(ScoringLearner):
                 for score, row in zip(scores, rows[:, None], strict=True):
                     score[:] = model._values(row, outputs, 1)[0, 0]
         scores = model._explored(scores, bonus, model.observations + 1, model._rng)
-        # The baselines and the plain chain explore only as their papers say.
-        if chain.settings.temperature and chain.settings.preconditioned:
-            force_plays(scores, chain.scaling, outputs, bonus, model._rng)
+        if not self._as_published:
+            self._force_plays(scores, outputs, bonus)
         return scores
+
+    def _force_plays(self, scores: Floats, outputs: Indices, bonus: Floats | None) -> None:
+        """Put first what the policy's forced exploration picks. Clicks hide no prize to find."""
+        scaling = self._model._chain.scaling
+        if (deviation := scaling.reward_deviation()) is not None:
+            forced = _online.forced_actions(
+                np.broadcast_to(0.0 if bonus is None else bonus, scores.shape),
+                scaling.plays[outputs],
+                scaling.plays.sum(),
+                deviation,
+                int(self._rng.integers(2**53)),
+            )
+            rows = forced >= 0
+            scores[rows, forced[rows]] = 2 * np.abs(scores[rows]).max(axis=1) + 1
 
     def _means(self, rows: Floats, slots: Indices) -> Floats:
         return self._model._slot_means(rows, self._outputs[slots])
@@ -215,6 +234,8 @@ class Outputs(ScoringLearner):
         merges: Sequence[Merge],
     ) -> None:
         model = self._model
+        if not self._as_published:  # The rows are saved, and must hold no one's exact amount.
+            rewards = model._chain.scaling.rounded(rewards)
         # Learning is all or none by itself, but a change of shape is made on a copy.
         if merges or rows.shape[1] > model._chain.history.dim or not model.observations:
             model = deepcopy(model)

@@ -99,6 +99,18 @@ class Scaling:
         clicks = not seen.many[0] and {seen.low[0], seen.high[0]} <= {0, 1}
         return None if clicks or self._family == "bernoulli" else float(seen.scale()[0])
 
+    def rounded(self, rewards: Floats) -> Floats:
+        """Each to 8 bits of its distance from the mean, or of the spread if that is larger.
+
+        Rewards that have never differed give no scale, and stay as they are.
+        """
+        seen = self._rewards.seeing(rewards[:, None])
+        if self._family != "gaussian" or not seen.scale()[0] > _SMALLEST_SCALE:
+            return rewards
+        _, exponents = np.frexp(np.maximum(np.abs(rewards - seen.mean), seen.scale()))
+        steps = np.ldexp(1 / 256, exponents)
+        return np.asarray(np.round(rewards / steps) * steps)
+
     def resize(self, dim: int, outputs: int) -> None:
         self._features = self._features.widened(dim)
         self._centre, self._scale, self._factor = np.pad(
