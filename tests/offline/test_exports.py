@@ -3,9 +3,11 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lmcts
+from lmcts._agents.adapters import adapt
 from lmcts.offline import evaluate, fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -32,6 +34,16 @@ def export(path, rows=2000, control=0.5, seed=0):
 class New:
     def choose(self, context, items):
         return 1
+
+
+def test_a_ranker_gets_an_exports_ids_under_the_key_of_its_table_of_items(tmp_path):
+    log = pd.DataFrame({"sku": list(RATES) * 50, "reward": [0, 1, 1, 0] * 25})
+    start = fit(log, action="sku", reward="reward", items=log[["sku"]][:2], seed=0)
+    export(path := tmp_path / "log.dsjson", control=0)
+    later = fit(path, model=start)
+    means = later.predict({"x": 0.0}, [{"sku": name} for name in RATES])
+    assert means == pytest.approx(list(RATES.values()), abs=0.07)
+    assert adapt(later).id_column == "sku"
 
 
 def test_control_events_judge_no_policy_and_are_reported(tmp_path):

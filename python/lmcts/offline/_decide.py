@@ -52,7 +52,7 @@ class _Menu:
         self.actions: list[Any] | None = None
         self.items: list[Item] = []
         self.report: list[str] = []
-        self._key, self._bare = (model.warm_start or {}).get("key") or "id", items is None
+        self._key, self._bare = known.key, items is None
         if not model.ranks_items:
             if items is not None:
                 raise ValueError("--items was given, but the model is a Bandit; expected a Ranker")

@@ -68,8 +68,7 @@ class Events:
         self._named: Callable[[Event], Event] = lambda event: event
 
     def add(self, event: Event) -> None:
-        self.spool.append(event)
-        self._size.add(self.spool.last_size, 1)
+        self._size.add(self.spool.append(event), 1)
         self.slots |= event.position is not None
         self.subjects |= event.subject is not None
 
@@ -98,10 +97,6 @@ class Events:
                 event.context = _without(event.context, self._excluded, "")
                 event.items = [_without(item, self._excluded, "") for item in event.items]
             yield event
-
-    def parts(self, rows: int) -> Iterator[list[Event]]:
-        events = iter(self)
-        return iter(lambda: list(islice(events, rows)), [])
 
     def report(self) -> list[str]:
         """Lines that say how the log was read, safe to print."""

@@ -46,13 +46,11 @@ class Spool(Generic[T]):
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def append(self, value: T) -> None:
+    def append(self, value: T) -> int:
+        """Returns the bytes that it takes."""
         self.offsets.append(self._file.seek(0, os.SEEK_END))
         pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
-
-    @property
-    def last_size(self) -> int:
-        return self._file.seek(0, os.SEEK_END) - self.offsets[-1]
+        return self._file.tell() - self.offsets[-1]
 
     def __getitem__(self, index: int) -> T:
         with self._lock:

@@ -16,9 +16,6 @@ from lmcts._core.types import Floats, Indices
 from lmcts._features import RARE_COLUMN
 from lmcts._saving import Stored
 
-_BOOLEANS = ("0", "1")
-"""A Ranker hashes its categories, so it has no list of them. This is how it spells a bool."""
-
 
 class RankerAdapter(Adapter[Ranker]):
     ranks_items = True
@@ -33,12 +30,15 @@ class RankerAdapter(Adapter[Ranker]):
 
     @cached_property
     def id_column(self) -> str:
-        """That of the table of items that it was fitted on. In older files it is the first."""
+        """That of the table of items that it was fitted on.
+
+        An older file does not say, but where it has one column of categories, that is the one.
+        """
         if self.warm_start and "key" in self.warm_start:
             return str(self.warm_start["key"])
         columns = self.item_columns() if self.warm_start else {}
-        first = next(iter(columns), "id")
-        return "id" if "id" in columns or columns.get(first) is None else str(first)
+        named = [name for name, categories in columns.items() if categories is not None]
+        return str(named[0]) if len(named) == 1 else "id"
 
     def context_columns(self) -> Columns:
         return self._columns(of_items=False)
@@ -47,10 +47,11 @@ class RankerAdapter(Adapter[Ranker]):
         return self._columns(of_items=True)
 
     def _columns(self, *, of_items: bool) -> Columns:
+        """A Ranker hashes its categories, so it has no list of them."""
         with self.agent._lock:
             columns = self.agent._native.columns(of_items)
         return {
-            name: None if numbers else _BOOLEANS
+            name: None if numbers else ()
             for name, _, _, numbers, combined in columns
             if not combined and name != RARE_COLUMN
         }

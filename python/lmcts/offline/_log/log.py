@@ -42,12 +42,13 @@ class Roles:
 
 @dataclass
 class Known:
-    """What an agent has learned from: its actions, and each column's categories, if any."""
+    """What an agent has learned from: actions, each column's categories, and the items' key."""
 
     actions: Sequence[Any] = ()
     columns: Mapping[Any, Sequence[str] | None] | None = None
     item_columns: Mapping[Any, Sequence[str] | None] | None = None
     ranks_items: bool = False
+    key: str = "id"
 
 
 @dataclass

@@ -44,7 +44,7 @@ def known_to(model: Adapter[Any] | None) -> Known:
     if model is None:
         return Known()
     columns = model.context_columns(), model.item_columns()
-    return Known(model.known_actions, *columns, model.ranks_items)
+    return Known(model.known_actions, *columns, model.ranks_items, model.id_column)
 
 
 def require_suited(model: Adapter[Any], log: Log) -> None:

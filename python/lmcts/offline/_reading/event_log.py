@@ -1,9 +1,9 @@
 """A `Log` from the events of Vowpal Wabbit, Personalizer or `lmcts export`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def event_log(
     events: tables.Events, subject: object, family: str | None, known: Known, advance: Advance
 ) -> Log:
     """It is for a `Ranker`, unless a `Bandit` is given, whose actions are then the items' ids."""
-    parts = partial(events.parts, size := min(ITEM_ROWS_AT_ONCE, events.capacity))
+    parts = partial(_parts, events, size := min(ITEM_ROWS_AT_ONCE, events.capacity), known.key)
     names, field = Names(), _subject_field(events, next(parts()), subject)
     has_items = not known.actions or events.slots
     outcomes, binary, slot, control = Spool[Block](), True, None, np.zeros(2)
@@ -44,7 +44,7 @@ def event_log(
             names.codes([item for event in part for item in event.items], "id")
         block = Block(
             rewards,
-            names.codes([event.items[event.chosen] for event in part], "id"),
+            names.codes([event.items[event.chosen] for event in part], known.key),
             np.array([event.probability for event in part]),
             np.array([a is not None and a < (b or 0) for a, b in pairwise(slots)]),
             np.array([event.position or 0 for event in part]) if events.slots else None,
@@ -64,6 +64,7 @@ def event_log(
         names.values,
         family or ("bernoulli" if binary else "auto"),
         has_items=has_items,
+        key=known.key,
         has_costs=True,
         categories=dict.fromkeys(map(str, events.options.categorical), 0),
         mended=events.notes,
@@ -77,6 +78,16 @@ def event_log(
     if field:
         subjects.note(log, field)
     return log
+
+
+def _parts(events: tables.Events, size: int, key: str) -> Iterator[list[Event]]:
+    """With the items' ids under the name that the policy has learned them by."""
+    stream = iter(events)
+    while part := list(islice(stream, size)):
+        for item in (item for event in part for item in event.items) if key != "id" else ():
+            if "id" in item:
+                item[key] = item.pop("id")
+        yield part
 
 
 def _subject_of(event: Event, field: str | None) -> Any:
