@@ -78,7 +78,7 @@ def test_out_holds_the_figures_and_a_plot_and_names_stay_text(explain):
         (["bandit", "--context", "age=31"], "no such file; expected JSON"),
         (["bandit", "--context", '[{"age": 31}]'], "not one context"),
         (["bandit", "--items", "[{}]"], "holds a Bandit"),
-        (["bandit", "--out", "ranker"], "--out is a file"),
+        (["bandit", "--out", "ranker"], "ranker is a file; expected a folder"),
         (["ranker", "--context", "{}"], "expected --items"),
         (["ranker", "--items", "[]"], "items is empty"),
         (["ranker", "--items", "absent.csv"], "absent.csv"),

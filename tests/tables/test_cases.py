@@ -427,10 +427,11 @@ def test_a_delta_lake_folder_is_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize("copies", [1, 200])
 @pytest.mark.parametrize("separator", [None, ","])
-def test_a_list_of_names_with_spaces_is_one_column(path, separator, copies):
-    path.write_text("name\n" + 'red hat\nblue scarf\n\n"coat, long"\n' * copies)
+@pytest.mark.parametrize("name", ["name", "Offer name"])
+def test_a_list_of_names_with_spaces_is_one_column(path, name, separator, copies):
+    path.write_text(f"{name}\n" + 'red hat\nblue scarf\n\n"coat, long"\n' * copies)
     table = tables.read(path, tables.Options(separator=separator), wanted=["item"])
-    assert table.values("name") == ["red hat", "blue scarf", "coat, long"] * copies
+    assert table.values(name) == ["red hat", "blue scarf", "coat, long"] * copies
 
 
 def test_a_column_of_json_objects_gives_their_fields(path):

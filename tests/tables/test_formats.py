@@ -41,7 +41,7 @@ def check(source, **options):
     assert list(features.frame[city]) == list(CLEAN.city)
     codes, actions = tables.labels(table, action, "action")
     assert [actions[code] for code in codes] == list(CLEAN.action)
-    np.testing.assert_array_equal(table.numbers(reward, "reward", truths=True), CLEAN.reward)
+    np.testing.assert_array_equal(table.parse(reward, tables.TRUTHS).values, CLEAN.reward)
     assert not features.notes
     return table
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lmcts.cli._reading import input_at, tell
+from lmcts.cli import _report
+from lmcts.cli._reading import tell
 
 if TYPE_CHECKING:
     from lmcts._agents.explanation import Explanation
@@ -39,11 +40,8 @@ def explain(
     """Show what a saved model has learned."""
     import lmcts
 
-    if out is not None and out.exists() and not out.is_dir():
-        raise ValueError(f"--out is a file, {out}; expected a folder")
     inputs = [model, *(Path(text) for text in (context, items) if text and _names_file(text))]
-    if out is not None and any(input_at(out / name, inputs, None) for name in _FILES):
-        raise ValueError(f"--out is {out}, where an input would be replaced; expected another")
+    _report.require(out, _FILES, inputs, None)
     agent = lmcts.load(model)
     kind = type(agent).__name__
     if kind not in ("Bandit", "Ranker"):
@@ -100,8 +98,8 @@ def _of_table(ranker: Any, context: Any, path: str) -> "Explanation":
     from lmcts.offline._policy.loading import known_to
     from lmcts.offline._reading.item_tables import key_of, without_flags
 
-    model = RankerAdapter(ranker)
-    columns = model.item_columns()
+    learned = known_to(RankerAdapter(ranker))
+    columns = learned.item_columns or {}
     with without_flags():
         table = tables.read(path, wanted=columns)
         known = {k: v for k, v in columns.items() if table.matches(tables.source_name(table, k))}
@@ -115,7 +113,7 @@ def _of_table(ranker: Any, context: Any, path: str) -> "Explanation":
     tell(tables.report(table, features))
     if lacking := [name for name in columns if name not in known]:
         tell([tables.terminal_text(f"  lacks {tables.listed(lacking)}, which the ranker uses")])
-    if (key := key_of(table, model.id_column, None, known_to(model))) is None:
+    if (key := key_of(table, learned.key, None, learned)) is None:
         return result
     names = map(tables.as_category, table.values(key))
     estimates = {at: replace(result[at], action=name) for at, name in enumerate(names)}
@@ -123,15 +121,10 @@ def _of_table(ranker: Any, context: Any, path: str) -> "Explanation":
 
 
 def _write(result: "Explanation", folder: Path) -> None:
-    from lmcts._core.atomic import replacing
-    from lmcts.tables import terminal_text, write_csv
+    from lmcts.tables import write_csv
 
-    folder.mkdir(parents=True, exist_ok=True)
-    table, picture, everything = (folder / name for name in _FILES)
     frame = result.to_frame().astype(object)
-    write_csv(table, list(frame.columns), frame.where(frame.notna(), None).to_numpy().tolist())
-    with replacing(picture) as file:
-        result.plot().savefig(file, format="png", dpi=130)
-    with replacing(everything) as file:
-        file.write(f"{result.to_json()}\n".encode())
-    tell([terminal_text(f"Wrote {', '.join(_FILES)} to {folder}")])
+    with _report.writing(folder, _FILES) as (figures, picture, everything):
+        write_csv(figures, list(frame), frame.where(frame.notna(), None).to_numpy().tolist())
+        result.plot(picture)
+        everything.write_text(f"{result.to_json()}\n")

@@ -34,48 +34,48 @@ Items = Annotated[
 ]
 
 
-def _flag(kind: Any, text: str, *spellings: str, metavar: str | None = None) -> Any:
+def flag(kind: Any, text: str, *spellings: str, metavar: str | None = None) -> Any:
     option = typer.Option(*spellings, help=text, metavar=metavar, show_default=False)
     return Annotated[kind | None, option]
 
 
 _LOG_FLAGS = {
-    "action": _flag(str, "The actions taken.", metavar="COLUMN"),
-    "reward": _flag(str, "Their rewards.", metavar="COLUMN"),
-    "cost": _flag(str, "In place of --reward, where lower is better.", metavar="COLUMN"),
-    "propensity": _flag(str, "Each action's probability. fit needs none.", metavar="COLUMN"),
-    "uniform": _flag(bool, "No propensities: every action was equally likely.", "--uniform"),
+    "action": flag(str, "The actions taken.", metavar="COLUMN"),
+    "reward": flag(str, "Their rewards.", metavar="COLUMN"),
+    "cost": flag(str, "In place of --reward, where lower is better.", metavar="COLUMN"),
+    "propensity": flag(str, "Each action's probability. fit needs none.", metavar="COLUMN"),
+    "uniform": flag(bool, "No propensities: every action was equally likely.", "--uniform"),
     "available": Available,
     "items": Items,
-    "position": _flag(str, "Each item's slot. By default a column of that name.", metavar="COLUMN"),
-    "slate": _flag(
+    "position": flag(str, "Each item's slot. By default a column of that name.", metavar="COLUMN"),
+    "slate": flag(
         str,
         "The same in the rows of one slate, whose propensities are each given the slots before it.",
         metavar="COLUMN",
     ),
-    "blank_reward": _flag(str, "Count it as 0, or leave its row out.", metavar="zero|skip"),
-    "family": _flag(
+    "blank_reward": flag(str, "Count it as 0, or leave its row out.", metavar="zero|skip"),
+    "family": flag(
         str,
         "auto, gaussian, bernoulli or poisson. By default bernoulli for 0/1 rewards.",
         metavar="NAME",
     ),
-    "max_categories": _flag(int, "A column's commonest N get features. [default: 32]", metavar="N"),
+    "max_categories": flag(int, "A column's commonest N get features. [default: 32]", metavar="N"),
 }
 _READING_FLAGS = {
-    "exclude": _flag(list[str], "Leave a column out. Repeat for more.", metavar="COLUMN"),
-    "include": _flag(list[str], "Keep a column that would be left out.", metavar="COLUMN"),
-    "categorical": _flag(list[str], "Take a column's values as categories.", metavar="COLUMN"),
-    "missing": _flag(list[str], "One more word that means a missing value.", metavar="WORD"),
-    "separator": _flag(str, "Between fields: one character, tab or space.", metavar="CHAR"),
-    "decimal": _flag(str, "The decimal mark: a point or a comma.", metavar="CHAR"),
-    "encoding": _flag(str, "Needed beyond UTF-8, UTF-16 and Windows-1252.", metavar="NAME"),
-    "header": _flag(bool, "Whether the first row names the columns.", "--header/--no-header"),
-    "skip_lines": _flag(int, "Ignore this many lines at the top.", metavar="N"),
-    "sheet": _flag(str, "Which sheet of a workbook.", metavar="NAME"),
+    "exclude": flag(list[str], "Leave a column out. Repeat for more.", metavar="COLUMN"),
+    "include": flag(list[str], "Keep a column that would be left out.", metavar="COLUMN"),
+    "categorical": flag(list[str], "Take a column's values as categories.", metavar="COLUMN"),
+    "missing": flag(list[str], "One more word that means a missing value.", metavar="WORD"),
+    "separator": flag(str, "Between fields: one character, tab or space.", metavar="CHAR"),
+    "decimal": flag(str, "The decimal mark: a point or a comma.", metavar="CHAR"),
+    "encoding": flag(str, "Needed beyond UTF-8, UTF-16 and Windows-1252.", metavar="NAME"),
+    "header": flag(bool, "Whether the first row names the columns.", "--header/--no-header"),
+    "skip_lines": flag(int, "Ignore this many lines at the top.", metavar="N"),
+    "sheet": flag(str, "Which sheet of a workbook.", metavar="NAME"),
 }
 
 
-def _expanded(
+def expanded(
     keyword: str, flags: dict[str, Any], command: Callable[..., None]
 ) -> Callable[..., None]:
     """Replace a command's `keyword` by the flags. It receives a dict of those that were given."""
@@ -99,8 +99,8 @@ def _expanded(
     return with_flags
 
 
-reading_flags = functools.partial(_expanded, "reading", _READING_FLAGS)
-log_flags = functools.partial(_expanded, "columns", _LOG_FLAGS)
+reading_flags = functools.partial(expanded, "reading", _READING_FLAGS)
+log_flags = functools.partial(expanded, "columns", _LOG_FLAGS)
 
 
 @contextmanager

@@ -96,6 +96,8 @@ def known_context(
         name = source_name(table, key)
         found = [column for column in table.matches(name) if column in offered]
         column = found[0] if len(found) == 1 else None
+        # With --categorical, the very text of a list is learned as a category.
+        whole = not _holds_collections(pa.array(categories or (), pa.string()))
         if name in features:
             continue
         if column and key in (f"{name}.hour", f"{name}.weekday"):
@@ -105,7 +107,7 @@ def known_context(
                     "date", column, [np.argmax(sample.cells(column).is_valid())], expected
                 )
             features[name] = _kinds.times(sample, column, day_first, strict=True)
-        elif column and _given_whole(_with_values(table, column).cells(column), categories):
+        elif column and whole and _holds_collections(_with_values(table, column).cells(column)):
             features[name] = _kinds.collections(sample, column, strict=True)
         elif name != key and name in known:
             continue
@@ -133,12 +135,6 @@ def source_name(table: Table, key: Any) -> Any:
     while not table.matches(name) and "." in name:
         name = name.rpartition(".")[0]
     return name
-
-
-def _given_whole(cells: _cells.Cells, categories: Sequence[str] | None) -> bool:
-    """Lists and objects are, unless the agent has learned their very text as categories."""
-    learned = pa.array(list(categories or ()), pa.string())
-    return _holds_collections(cells) and not _holds_collections(learned)
 
 
 def report(table: Table, features: Context) -> list[str]:

@@ -11,6 +11,7 @@ from pyarrow import csv as arrow_csv
 
 from lmcts.tables import _header, _lines
 from lmcts.tables._body import Row
+from lmcts.tables._cells import is_number
 from lmcts.tables._grid import Grid, require_width
 from lmcts.tables._options import Options
 from lmcts.tables._output import quoted
@@ -31,7 +32,7 @@ def read(
 ) -> Grid:
     # The limit is the process's own. It is never lowered, since another thread may be reading.
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
-    separator = options.separator or _separator(sample, lone=len(wanted) == 1)
+    separator = options.separator or _separator(sample, wanted)
     grid = _header.from_rows(_split(lines, separator), options, wanted, spool)
     grid.form.insert(0, f"separated by {_SEPARATORS.get(separator, quoted(separator))}")
     grid.separator = separator
@@ -44,8 +45,8 @@ def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _separator(sample: list[str], lone: bool) -> str:
-    """The separator that gives the most lines one width. A `lone` column may hold spaces."""
+def _separator(sample: list[str], wanted: Collection[str]) -> str:
+    """The separator that gives the most lines one width."""
     found = {}
     for separator in _SEPARATORS:
         try:
@@ -55,10 +56,16 @@ def _separator(sample: list[str], lone: bool) -> str:
     spaced_width, spaced = found.pop(" ")
     best = max(found, key=lambda separator: found[separator][1])
     width, count = found[best]
-    one_name = lone and len("".join(sample[:1]).split()) == 1
-    if not one_name and spaced > count and (spaced_width > width or spaced > 2 * count):
+    looks_spaced = spaced > count and (spaced_width > width or spaced > 2 * count)
+    if looks_spaced and not (len(wanted) == 1 and _are_names(sample, *wanted)):
         return " "
     return best if count else ","
+
+
+def _are_names(sample: list[str], wanted: str) -> bool:
+    """Whether these lines are one column whose values may hold spaces."""
+    first, words = sample[0].lower().split(), " ".join(sample).split()
+    return len(first) == 1 or not (wanted.lower() in first or any(map(is_number, [wanted, *words])))
 
 
 def _split(lines: _lines.Lines, separator: str) -> Iterator[Row]:

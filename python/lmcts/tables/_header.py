@@ -76,7 +76,8 @@ def from_rows(
     if header:
         above, cells = head.pop(0)
         names = _padded(cells, head, width)
-        if _are_units(head, width, options.missing):
+        known = [["" if c in options.missing else c for c in cells] for _, cells in head[:50]]
+        if known and Shape(known[1:], width).are_units(known[0]):
             above, cells = head.pop(0)
             notes.append(f"skipped line {above} as units: {listed(cells, 5)}")
     grid = Grid(spool, names, ["a header" if header else "no header, so columns are named 1, 2, …"])
@@ -141,13 +142,6 @@ def _is_header(head: Sequence[Row], width: int, wanted: Collection[str]) -> bool
         f"line {line} could be column names or data ({listed(first, 5)}); "
         "say which with --header or --no-header"
     )
-
-
-def _are_units(head: Sequence[Row], width: int, missing: Collection[str]) -> bool:
-    if len(head) < 2:
-        return False
-    first, *below = (["" if cell in missing else cell for cell in cells] for _, cells in head[:50])
-    return Shape(below, width).are_units(first)
 
 
 def _padded(names: list[str], body: Sequence[Row], width: int) -> list[str]:

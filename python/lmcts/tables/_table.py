@@ -199,11 +199,9 @@ class Table:
         role: str,
         expected: str = "a number",
         valid: Callable[[Floats], Any] = np.isfinite,
-        *,
-        truths: bool = False,
     ) -> Floats:
-        """A column in which every row holds a `valid` number or, with `truths`, a word like yes."""
-        values = self.parse(column, _cells.TRUTHS if truths else None).values
+        """A column in which every row holds a `valid` number."""
+        values = self.parse(column).values
         if len(rows := np.flatnonzero(~valid(values))):
             raise self.refusal(role, column, rows, expected)
         return values

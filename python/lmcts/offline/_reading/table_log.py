@@ -131,7 +131,8 @@ def _context(
             del frame[name]
     log.categories = {n: len(frame[n].cat.categories) for n in suspects.of_kind("categorical")}
     if tested:
-        log.doubts += uniformity.doubts(sample, frame, log.actions)
+        log.doubts += uniformity.uneven(sample, log.actions)
+        log.doubts += uniformity.foreseen(sample, frame, len(log.actions))
     fixed = [name for name, reason in leaks.items() if reason == leakage.FIXED]
     if declared and (fixed or not log.doubts):
         log.doubts += uniformity.doubts_of_declared(sample, fixed, len(log.actions))

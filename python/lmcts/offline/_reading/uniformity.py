@@ -87,13 +87,8 @@ def _even_chances(rows: TableRows, block: Block, actions: int) -> Any:
     return sparse.csr_array(entries, shape=(len(block), actions))
 
 
-def doubts(sample: Sample, frame: pd.DataFrame, actions: Sequence[Any]) -> list[str]:
-    """`frame` has the sample's contexts."""
-    return _uneven(sample, actions) + _foreseen(sample, frame, len(actions))
-
-
 def doubts_of_declared(sample: Sample, fixed: Sequence[str], actions: int) -> list[str]:
-    """More, where only the user's word stands for the propensities.
+    """Further doubts, where only the user's word stands for the propensities.
 
     `fixed` columns follow the action.
     """
@@ -112,7 +107,7 @@ def doubts_of_declared(sample: Sample, fixed: Sequence[str], actions: int) -> li
     ]
 
 
-def _uneven(sample: Sample, actions: Sequence[Any]) -> list[str]:
+def uneven(sample: Sample, actions: Sequence[Any]) -> list[str]:
     seen, expected = sample.counts(np.zeros(len(sample.rows), np.int64))
     if _pearson(seen, expected) >= _FALSE_ALARMS:
         return []
@@ -125,7 +120,8 @@ def _uneven(sample: Sample, actions: Sequence[Any]) -> list[str]:
     ]
 
 
-def _foreseen(sample: Sample, frame: pd.DataFrame, actions: int) -> list[str]:
+def foreseen(sample: Sample, frame: pd.DataFrame, actions: int) -> list[str]:
+    """A doubt if the sample's contexts, in `frame`, predict its actions."""
     most = _group_count(len(frame) / sample.design_effect, actions)
     tested = {names: _p_value(sample, groups) for names, groups in _groupings(frame, most)}
     telling = [names for names, chance in tested.items() if chance * len(tested) < _FALSE_ALARMS]
@@ -166,7 +162,7 @@ def _groups(column: "pd.Series[Any]", most: int) -> Indices:
 
 
 def _p_value(sample: Sample, groups: Indices) -> float:
-    """Each action's total is taken as given, since `_uneven` tests those."""
+    """Each action's total is taken as given, since `uneven` tests those."""
     seen, expected = sample.counts(groups)
     return _pearson(seen, expected * seen.sum(axis=0) / np.maximum(expected.sum(axis=0), 1e-300))
 
