@@ -124,6 +124,7 @@ def test_items_names_stay_text_and_old_features_leave_with_their_events(site, un
         ({"id": "b", "features": {"x": 1e308}}, "'x'"),
         ({"id": "b", "features": {"x": "y" * 2**16}}, "at most 65,536"),
         ({"id": "b", "feature": []}, "expected features"),
+        ({"id": "b", "price": 3}, "'price' is unknown; expected id or features"),
     ],
 )
 def test_a_bad_item_is_named_and_changes_nothing(service, bad, cause):

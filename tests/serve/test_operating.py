@@ -96,7 +96,7 @@ def test_live_requests_have_the_features_that_are_read_from_their_log(site):
     request, _ = messages.decode(json.dumps(fields).encode(), messages.MultiSlotRankRequest)
     for event, slot in zip(events, request.slots, strict=True):
         context = features.in_slot(features.context_of(request), features.slot_fields(slot))
-        live = [context, features.items_of(request)]
+        live = [context, features.items_of(request, {}.get)]
         assert [event.context, event.items] == features.without_comments(live)
     assert [event.items[event.chosen]["id"] for event in events] == placed
     assert [event.position for event in events] == [0, 1]

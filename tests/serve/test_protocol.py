@@ -169,6 +169,18 @@ def test_every_slot_gets_a_different_action_that_it_allows(service):
         assert not any(action in barred[slot] for slot, action in placed.items())
 
 
+def test_what_a_request_with_slots_excludes_is_excluded_from_each(sqlite):
+    service = sqlite.serve("--floor", 1, wait=0.1)
+    fields = {"slots": slots("a", "b", s0="c"), "excludedActions": ["d", "e"]}
+    for number in range(20):
+        answer = service.rank("abcde", eventId=str(number), **fields)
+        assert {slot["rewardActionId"] for slot in answer.body["slots"]} <= set("abc")
+    assert service.rank("abcde", eventId="0", slots=fields["slots"]).status == 409
+    service.settled()
+    offers = {"".join(each["_tag"] for each in line["c"]["_multi"]) for line in sqlite.export()[0]}
+    assert offers == {"ab", "abc"}
+
+
 def test_a_reward_for_an_unknown_slot_is_refused_whole(service):
     event = service.rank(slots=slots("a", "b")).body["eventId"]
     before = service.status()["rewards"]
@@ -202,6 +214,9 @@ def test_optional_fields_may_be_null_under_every_version(service):
         ({"eventId": "a\0b"}, "control characters"),
         ({"eventId": "a\n"}, "control characters"),
         ({"exludedActions": ["a"]}, "'exludedActions' is unknown; expected excludedActions"),
+        ({"excluded": ["a"]}, "'excluded' is unknown; expected excludedActions"),
+        ({"context": [{"age": 31}]}, "'context' is unknown; expected contextFeatures"),
+        ({"slots": slots("a"), "excludedActions": ["a"]}, "does not exclude"),
         ({"excludedActions": [], "excluded_actions": ["a"]}, "excluded_actions is given twice"),
         ({f"x{n}": 1 for n in range(33)}, "unknown fields"),
         ({"slots": []}, "$.slots"),

@@ -73,6 +73,8 @@ def test_release_2s_database_predicts_as_recorded_and_goes_on_learning(site):
     site.sql(f"UPDATE events SET rewards = NULL WHERE id = '{late}'")
     assert service.reward(late, 1).status == 204
     assert service.settled()["reward_sum"] == after["reward_sum"] + 1
+    # The lift has only the one event that was decided since the upgrade.
+    assert service.status()["lift"]["treated"] == {"events": 1, "compared": 0, "mean": 0}
     assert site.sql("SELECT sum(plays) FROM plays") == [(after["learned_slots"],)]
 
 

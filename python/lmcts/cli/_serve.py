@@ -72,7 +72,7 @@ def serve(
     flags = {name.replace("_", "-"): context.params[name] for name in names}
     sources = {name: getattr(context.get_parameter_source(name), "name", "") for name in names}
     given = {name.replace("_", "-") for name in names if sources[name] != "DEFAULT"}
-    with _needing_the_extra(), _private_files():
+    with _in_the_service():
         from lmcts.serve import _settings
 
         service = _settings.read(flags, given, config, os.environ.get("LMCTS_API_KEY", "").strip())
@@ -157,7 +157,7 @@ def _seconds(flag: str, text: str) -> float:
 
 @contextmanager
 def _opened(folder: Path, database: str | None, loop: str) -> Iterator["Store"]:
-    with _needing_the_extra(), _private_files():
+    with _in_the_service():
         from lmcts.serve._storage import connections
 
         with connections.existing_loop(folder, database, loop) as store:
@@ -165,7 +165,9 @@ def _opened(folder: Path, database: str | None, loop: str) -> Iterator["Store"]:
 
 
 @contextmanager
-def _needing_the_extra() -> Iterator[None]:
+def _in_the_service() -> Iterator[None]:
+    """Whatever is created, by SQLite too, is its owner's alone. A missing extra is named."""
+    before = os.umask(0o077)
     try:
         yield
     except ModuleNotFoundError as error:
@@ -173,13 +175,5 @@ def _needing_the_extra() -> Iterator[None]:
             f"the service needs {error.name}, which is not installed. In the project's folder, run "
             'pip install ".[serve]"'
         ) from None
-
-
-@contextmanager
-def _private_files() -> Iterator[None]:
-    """Whatever is created, by SQLite too, is its owner's alone."""
-    before = os.umask(0o077)
-    try:
-        yield
     finally:
         os.umask(before)

@@ -47,15 +47,13 @@ def export(store: Store, out: Path, start: float, end: float) -> Counter[str]:
         for event in event_log.read(store, start, end):
             # One that is not pending may have been learned early, because a clock was wrong.
             is_waiting = event.pending and event.due > latest
-            counts[
-                kind := "waiting" if is_waiting else "written" if event.active else "inactive"
-            ] += 1
+            kind = "waiting" if is_waiting else "written" if event.active else "inactive"
+            counts[kind] += 1
             if kind == "written":
                 stock = stock.moved_to(store, event.catalogue_version or stock.version)
                 head = _head(event, any(each.discards(event.time, event.due) for each in undone))
-                log.writelines(
-                    records.encode(head | x) + b"\n" for x in _lines(event, stock, action)
-                )
+                for line in _lines(event, stock, action):
+                    log.write(records.encode(head | line) + b"\n")
     adapter.agent.save(out / MODEL)
     return counts
 
@@ -89,6 +87,8 @@ def _lines(
         offer = choosing.allowed(ids, request.excluded_actions)
         yield _line(context, actions, offer, choices[0], rewards[0])
         return
+    if event.model_version is None:  # Release 2 heeded only the slots' own.
+        request.excluded_actions = None
     for position, arms in enumerate(choosing.offers(request, ids)):
         # What earlier slots took stays in the line, with probability 0.
         offer = sorted(arms | {choice.arm for choice in choices[:position]})

@@ -131,9 +131,10 @@ def offers(request: MultiSlotRankRequest, ids: list[str]) -> list[set[int]]:
     messages.require_distinct("the slot id", [slot.id for slot in request.slots])
     messages.require_distinct("baselineAction", [slot.baseline_action for slot in request.slots])
     kept: set[int] = set()
+    everywhere = set(allowed(ids, request.excluded_actions))
     backwards = []
     for slots_before, slot in reversed(list(enumerate(request.slots))):
-        offer = set(allowed(ids, slot.excluded_actions)) - kept
+        offer = everywhere.intersection(allowed(ids, slot.excluded_actions)) - kept
         baseline = _baseline(f"slot {slot.id!r}", slot.baseline_action, ids, offer)
         if len(offer) <= slots_before:
             kept.add(baseline)
@@ -182,6 +183,5 @@ def _terms(request: AnyRequest) -> object:
     def barred(excluded: list[str] | None) -> set[str]:
         return ids.intersection(excluded or ()) if ids else set(excluded or ())
 
-    if isinstance(request, RankRequest):
-        return ids, barred(request.excluded_actions)
-    return ids, [(slot.id, barred(slot.excluded_actions)) for slot in request.slots]
+    slots = [(slot.id, barred(slot.excluded_actions)) for slot in request.slots]
+    return ids, barred(request.excluded_actions), slots

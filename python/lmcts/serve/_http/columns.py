@@ -10,7 +10,7 @@ import msgspec
 from lmcts._features import loose_hash
 from lmcts.serve._learning.replica import Model
 from lmcts.serve._protocol import features
-from lmcts.serve._protocol.messages import AnyRequest, MultiSlotRankRequest
+from lmcts.serve._protocol.messages import AnyRequest
 
 LATEST_REQUESTS, LATEST_BYTES = 100, 2**17
 _MOST_NAMES = 100
@@ -35,7 +35,7 @@ def compare(model: Model, requests: list[AnyRequest]) -> Columns:
     items: set[str] = set()
     for request in requests:
         contexts.update(features.column_names(features.context_of(request)))
-        for slot in request.slots if isinstance(request, MultiSlotRankRequest) else ():
+        for slot in request.slots:
             contexts.update(features.column_names(features.slot_fields(slot), "slot."))
         with suppress(ValueError):  # It was a Bandit's action, or has left the catalogue.
             offered += features.items_of(request, stock.get)

@@ -141,7 +141,7 @@ def _decide(
     most_work: float | None,
 ) -> tuple[Decided, bytes] | None:
     """The event and the answer, or None if it would be too much work."""
-    try:
+    with messages.refusing("InvalidRankRequest"):
         request, is_as_sent = messages.decode(body, kind)
         event_id, subject, actions = request.event_id, request.subject_id or None, request.actions
         looks_up = actions is None or not all(map(_FEATURES, actions))
@@ -159,8 +159,6 @@ def _decide(
         control = share > 0 and _lift.is_control(loop, subject or event_id, share)
         ids = choosing.ids_of(request, model.stock)
         choices = choosing.choose(model, request, ids, settings.floor, control)
-    except (ValueError, TypeError) as error:
-        raise Refusal(400, "InvalidRankRequest", str(error)) from None
     decided = Decided(
         event_id,
         bool(request.event_id),
@@ -177,11 +175,11 @@ def _decide(
 
 def _work(request: AnyRequest, size: int, stock: Stock | None) -> float:
     """A bound on it, as `_SHORT_WORK` describes."""
-    slots = request.slots if isinstance(request, MultiSlotRankRequest) else [None]
+    slots = [slot.features for slot in request.slots] or [None]
     if not stock and (bound := len(slots) * (size + _DRAWING_BYTES) ** 2 / 4) <= _SHORT_WORK:
         return bound
     shared = records.encode(request.context_features)
-    contexts = [records.encode(slot and slot.features) + shared for slot in slots]
+    contexts = [records.encode(own) + shared for own in slots]
     work = len(records.encode(request.actions)) * sum(len(c) + _DRAWING_BYTES for c in contexts)
     if stock:
         terms = stock.terms

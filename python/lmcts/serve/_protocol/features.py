@@ -5,27 +5,27 @@ log serves new requests.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any
 
-from lmcts.serve._protocol.messages import Features, MultiSlotRankRequest, Request
+import msgspec
+
+from lmcts.serve._protocol.messages import AnyRequest, Features, Request, Slot
 
 Fields = dict[str, Any]
 
 
-class Named(Protocol):
-    """An action or a slot."""
+class Part(msgspec.Struct, gc=False):
+    """What learning needs of a stored action or slot."""
 
-    @property
-    def id(self) -> str: ...
-    @property
-    def features(self) -> Features | None: ...
+    id: str
+    features: Features | None = None
 
 
 def context_of(request: Request) -> Fields:
     return merged(request.context_features or [])
 
 
-def slot_fields(slot: Named) -> Fields:
+def slot_fields(slot: Slot | Part) -> Fields:
     return {"id": slot.id, **merged(slot.features or [])}
 
 
@@ -33,13 +33,7 @@ def in_slot(context: Fields, slot: Fields) -> Fields:
     return merged([context, {"slot": slot}])
 
 
-def item_of(action: Named) -> Fields:
-    return {**merged(action.features or []), "id": action.id}
-
-
-def items_of(
-    request: Request, look_up: Callable[[str], Fields | None] = lambda _: None
-) -> list[Fields]:
+def items_of(request: Request, look_up: Callable[[str], Fields | None]) -> list[Fields]:
     """An action that has no features of its own is looked up in the catalogue.
 
     This writes each id into the request's own features, which is quicker than copying them.
@@ -78,12 +72,10 @@ def may_have_comments(body: bytes) -> bool:
     return (b"_" in body and b'"_' in body) or (b"\\" in body and b"\\u005" in body)
 
 
-def drop_comments(request: Request) -> None:
+def drop_comments(request: AnyRequest) -> None:
     request.context_features = without_comments(request.context_features)
-    for part in (
-        *(request.actions or ()),
-        *(request.slots if isinstance(request, MultiSlotRankRequest) else ()),
-    ):
+    parts: list[Any] = [*(request.actions or ()), *request.slots]
+    for part in parts:
         part.features = without_comments(part.features)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -94,14 +94,15 @@ class Slot(Message):
 class Request(Message, kw_only=True):
     actions: Annotated[list[Action], Meta(min_length=1, max_length=MAX_ACTIONS)] | None = None
     context_features: Features | None = None
+    excluded_actions: Ids | None = None
     event_id: Key | None = None
     subject_id: Key | None = None
     defer_activation: bool | None = None
 
 
 class RankRequest(Request, kw_only=True):
-    excluded_actions: Ids | None = None
     baseline_action: Id | None = None
+    slots: ClassVar[tuple[Slot, ...]] = ()
 
 
 class MultiSlotRankRequest(Request, kw_only=True):
@@ -151,6 +152,7 @@ AnyReward = RewardRequest | MultiSlotRewardRequest
 class Item(Message):
     id: Annotated[Key, Meta(min_length=1)]
     features: Features | dict[str, Any] | None = None
+    is_strict: ClassVar[bool] = True  # A feature that is put beside the id would be lost unseen.
 
 
 class ItemsRequest(Message):

@@ -11,6 +11,7 @@ from msgspec import inspect
 
 _MOST_UNKNOWN = 32
 _LIKENESS = 0.85
+_STEM = len("context")
 
 
 def respelled(value: Any, kind: type, *, loosely: bool) -> Any:
@@ -68,10 +69,14 @@ class _Speller:
         return spelled
 
     def _check_unknown(self, name: str, kind: type) -> None:
-        """It is ignored, unless it looks like a slip of the pen."""
+        """It is ignored, unless it looks like a known name that was mistyped or cut short."""
         self._unknown.add((kind, name))
         if len(self._unknown) > _MOST_UNKNOWN:
             raise ValueError(f"the body has many unknown fields; expected at most {_MOST_UNKNOWN}")
-        for close in get_close_matches(_loose(name[:64]), _fields(kind), 1, _LIKENESS):
-            meant = _fields(kind)[close].encode_name
+        fields, loose = _fields(kind), _loose(name[:64])
+        shortened = [known for known in fields if len(loose) >= _STEM and known.startswith(loose)]
+        for close in get_close_matches(loose, fields, 1, _LIKENESS) + shortened:
+            meant = fields[close].encode_name
             raise ValueError(f"the field {name[:64]!r} is unknown; expected {meant}")
+        if getattr(kind, "is_strict", False):
+            raise ValueError(f"the field {name[:64]!r} is unknown; expected {' or '.join(fields)}")

@@ -58,9 +58,8 @@ def locking(store: Store) -> Iterator[bool]:
         return
     store.rows(_END_FROZEN)
     if won := store.value(f"SELECT pg_try_advisory_lock({LOCKS}, {store.lock_number})"):
-        store.run(
-            f"SET idle_session_timeout = '{SILENCE}s'"
-        )  # A rival can end only its own role's.
+        # A rival can end only the sessions of its own role.
+        store.run(f"SET idle_session_timeout = '{SILENCE}s'")
     try:
         yield won
     finally:

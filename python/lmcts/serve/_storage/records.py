@@ -57,11 +57,6 @@ class Played(msgspec.Struct, array_like=True, gc=False):
     """For a correction, the rewards that the model has learned and that these replace."""
 
 
-class _Part(msgspec.Struct, gc=False):
-    id: str
-    features: Features | None = None
-
-
 class _Request(msgspec.Struct, rename="camel", gc=False):
     """Of the actions, only those that were played need to be parsed."""
 
@@ -76,8 +71,8 @@ decode_placed = msgspec.json.Decoder(list[Placed]).decode
 decode_rewards = msgspec.json.Decoder(list[float | None]).decode
 decode_entry = msgspec.json.Decoder(list[Played]).decode
 _decode_request = msgspec.json.Decoder(_Request).decode
-_decode_action = msgspec.json.Decoder(_Part).decode
-_decode_slots = msgspec.json.Decoder(list[_Part]).decode
+_decode_action = msgspec.json.Decoder(features.Part).decode
+_decode_slots = msgspec.json.Decoder(list[features.Part]).decode
 
 PLAYED = "id, time, due, request, choices, rewards, default_reward, catalogue_version, batch"
 """The columns of `events` that `played` starts with."""
@@ -91,7 +86,7 @@ def played(row: tuple[Any, ...]) -> Played:
     for each in placed:
         action = _decode_action(request.actions[each.arm]) if request.actions else None
         if action and (action.features or not catalogue_version):
-            items.append(features.item_of(action))
+            items.append(features.merged(action.features or []) | {"id": action.id})
         else:
             items.append(action.id if action else each.action)
     slots = None
@@ -104,11 +99,9 @@ def played(row: tuple[Any, ...]) -> Played:
 
 
 def request_of(body: bytes, choices: bytes) -> messages.AnyRequest:
-    request: messages.AnyRequest
-    if decode_placed(choices)[0].slot is None:
-        request = messages.decode_stored(body, messages.RankRequest)
-    else:
-        request = messages.decode_stored(body, messages.MultiSlotRankRequest)
+    has_slots = decode_placed(choices)[0].slot is not None
+    kind: Any = messages.MultiSlotRankRequest if has_slots else messages.RankRequest
+    request: messages.AnyRequest = messages.decode_stored(body, kind)
     if features.may_have_comments(body):  # Release 2 stored them.
         features.drop_comments(request)
     return request

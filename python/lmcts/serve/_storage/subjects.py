@@ -51,12 +51,14 @@ def add_to_lift(
     before = np.zeros((len(events), 4), object)
     with _changing_lift(store) as sums:
         for event, (subject, control, share) in zip(events, groups, strict=True):
+            if share is None:  # It was decided by release 2, which kept no lift.
+                continue
             tally, is_new = sums.control if control else sums.treated, event.learned is None
             held, earned = (Decimal(str(sum(r))) for r in (event.learned or (), event.rewards))
             count, reward = sign * is_new, sign * (earned - held)
             tally.events += count
             tally.reward_sum += reward
-            if share and share < 1:
+            if 0 < share < 1:
                 tally.compared += count
                 weight = Decimal(str(1 / (share if control else 1 - share)))
                 units.append(places.setdefault(subject or len(units), len(places)))

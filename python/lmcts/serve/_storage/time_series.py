@@ -49,17 +49,11 @@ def add_plays(store: Store, events: list[Played]) -> None:
     plays: dict[str, list[float]] = {}
     for event in events:
         for slot, item in enumerate(event.items):
-            action = item if type(item) is str else item["id"]
-            sums = plays.get(action) or plays.setdefault(action, [0, 0.0])
-            if event.learned is None:
-                sums[0] += 1
-                sums[1] += event.rewards[slot]
-            else:
-                sums[1] += event.rewards[slot] - event.learned[slot]
-    for action in [action for action in plays if "\0" in action]:  # PostgreSQL refuses NUL.
-        shown, (times, earned) = action.replace("\0", "\N{SYMBOL FOR NULL}"), plays.pop(action)
-        sums = plays.setdefault(shown, [0, 0.0])
-        sums[:] = sums[0] + times, sums[1] + earned
+            # PostgreSQL refuses NUL.
+            action = (item if type(item) is str else item["id"]).replace("\0", "␀")
+            sums = plays.setdefault(action, [0, 0.0])
+            sums[0] += event.learned is None
+            sums[1] += event.rewards[slot] - (event.learned[slot] if event.learned else 0)
     hour = int(time.time() // 3600)
     store.insert(
         "plays (loop, hour, action, plays, reward_sum)",
