@@ -16,7 +16,8 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_launch_goes_as_the_page_says(launcher, data_dir, tmp_path):
     with gzip.open(data_dir / "logs" / "hillstrom.csv.gz") as log:
-        (tmp_path / "hillstrom.csv").write_bytes(log.read())
+        # The published file lacks the last column, of propensities.
+        (tmp_path / "hillstrom.csv").write_bytes(re.sub(rb",[^,\n]*\n", b"\n", log.read()))
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
