@@ -168,9 +168,9 @@ class _Supervisor:
     def stop(self) -> None:
         deadline = time.monotonic() + 2 * PATIENCE
         for child in self._children.values():
-            # A signal that arrives during the fork itself is dropped, so it is sent until heard.
             child.terminate()
         for child in self._children.values():
+            # A signal that arrives during the fork itself is dropped, so it is sent until heard.
             while child.is_alive() and time.monotonic() < deadline:
                 child.join(1)
                 child.terminate()

@@ -130,14 +130,13 @@ def offers(request: MultiSlotRankRequest, ids: list[str]) -> list[set[int]]:
     """
     messages.require_distinct("the slot id", [slot.id for slot in request.slots])
     messages.require_distinct("baselineAction", [slot.baseline_action for slot in request.slots])
-    kept: set[int] = set()
-    everywhere = set(allowed(ids, request.excluded_actions))
+    free = set(allowed(ids, request.excluded_actions))
     backwards = []
     for slots_before, slot in reversed(list(enumerate(request.slots))):
-        offer = everywhere.intersection(allowed(ids, slot.excluded_actions)) - kept
+        offer = free.intersection(allowed(ids, slot.excluded_actions))
         baseline = _baseline(f"slot {slot.id!r}", slot.baseline_action, ids, offer)
         if len(offer) <= slots_before:
-            kept.add(baseline)
+            free.remove(baseline)
         backwards.append(offer)
     return backwards[::-1]
 

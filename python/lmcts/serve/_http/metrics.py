@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
-from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from lmcts.serve._settings import DEFAULT_LOOP
@@ -104,9 +103,6 @@ class Scrape:
                     if (value := attrgetter(path)(totals)) is not None:
                         metric.add_sample(metric.name + suffix, _label(loop), value)
                 yield metric
-
-    def text(self) -> bytes:
-        return generate_latest(self)
 
 
 def _label(loop: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs
 
 import msgspec
 import sqlalchemy as sa
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lmcts.serve._http import columns
 from lmcts.serve._http.metrics import Requests, Scrape
@@ -116,7 +116,7 @@ class MonitoringRoutes:
             found = {loop: await ask(self._engine, loop, totals.read) for loop in requests}
         except Refusal:
             found = {}
-        return _response(Scrape(requests, found).text(), CONTENT_TYPE_LATEST)
+        return _response(generate_latest(Scrape(requests, found)), CONTENT_TYPE_LATEST)
 
 
 def constant(path: str, content: bytes, kind: str) -> Route:

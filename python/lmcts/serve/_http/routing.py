@@ -121,10 +121,8 @@ class Application:
             if path != "/health":
                 self._access.require(method, headers)
             if name not in self._loops:
-                message = (
-                    f"there is no loop {name[:64]!r}; expected one of {', '.join(self._loops)}"
-                )
-                raise Refusal(404, "ResourceNotFound", message)
+                message = f"there is no loop {name[:64]!r}; expected one of "
+                raise Refusal(404, "ResourceNotFound", message + ", ".join(self._loops))
             route, key = loop.find(own_path or "/")
             if method != route.method:
                 message = f"the method is {method}; expected {route.method}"

@@ -13,11 +13,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import sqlalchemy as sa
 
-from lmcts._agents.adapters import Adapter
 from lmcts._saving import to_bytes
 from lmcts.serve._learning import models, rebuilding, retention, training
 from lmcts.serve._protocol.messages import expectation
@@ -215,9 +213,7 @@ class Learner:
                 store.run("UPDATE loops SET learner = :name WHERE loop = :loop", name=name)
                 totals.gather_counts(store)
                 time_series.record(store)
-            self._next_tick = (
-                now + time_series.TICK_SECONDS - time.time() % time_series.TICK_SECONDS
-            )
+            self._next_tick = now + (-time.time() % time_series.TICK_SECONDS)
         if self._replay_seconds >= self._longest_replay:
             self.write_restore_point()
         elif self._snapshot_allowance >= self._served_size and now >= self._next_snapshot:
@@ -271,7 +267,8 @@ class Learner:
                 finish()
         else:
             rebuilding.clear_starts(store, first)
-            self._replace(rebuilding.rebuild(store, math.inf, _ERASURE_REPLAY)[0], finish)
+            self._adapter = rebuilding.rebuild(store, math.inf, _ERASURE_REPLAY)[0]
+            self._publish(self._pack("served", "checkpoint"), finish)
         self._has_deleted = True
 
     def _roll_back(self, number: int, target: float) -> None:
@@ -279,7 +276,7 @@ class Learner:
         self._expiry, self._next_expiry = None, 0.0  # It may have gone past the target.
         target = max(target, snapshots.listed(store, "start")[0].time)
         try:
-            adapter, position = rebuilding.rebuild(store, target)
+            self._adapter, position = rebuilding.rebuild(store, target)
         except ValueError as error:  # It would fail again, and hold up all learning.
             log.error("cannot roll back: %s", error)
             commands.finish(store, [number])
@@ -294,12 +291,8 @@ class Learner:
             rebuilding.record_rollback(store, number, target, position, self._position, sums)
             commands.finish(store, [number])
 
-        self._replace(adapter, finish)
-        self._resume()
-
-    def _replace(self, adapter: Adapter[Any], finish: Callable[[], None]) -> None:
-        self._adapter = adapter
         self._publish(self._pack("served", "checkpoint"), finish)
+        self._resume()
 
     def write_restore_point(self) -> None:
         started = time.process_time()

@@ -69,9 +69,8 @@ def read(store: Store, start: float, end: float) -> Iterator[Event]:
     )
     after = start
     while (through := _batch_end(store, after, last, BATCH_BYTES)) is not None:
-        yield from map(
-            Event._make, store.rows(query, after=after, through=through, start=start, end=end)
-        )
+        rows = store.rows(query, after=after, through=through, start=start, end=end)
+        yield from map(Event._make, rows)
         after = through
 
 

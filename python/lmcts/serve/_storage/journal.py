@@ -17,9 +17,6 @@ from lmcts.serve._storage.event_log import BATCH_ROWS
 from lmcts.serve._storage.records import PLAYED, Played
 from lmcts.serve._storage.store import Store
 
-PAGE = 16
-"""So many entries are read at once."""
-
 _SPAN = 60.0
 """An entry's events are due within so many seconds, since their rows leave the model together."""
 
@@ -100,7 +97,7 @@ def _take_corrections(store: Store, ids: list[str]) -> list[Any]:
     return [(*row, learned[row[0]]) for row in rows]
 
 
-def read(store: Store, after: int, through: int, most: int = PAGE) -> list[Entry]:
+def read(store: Store, after: int, through: int, most: int = 16) -> list[Entry]:
     query = f"SELECT {_COLUMNS} FROM journal WHERE loop = :loop AND number > :after AND number <= "
     rows = store.rows(f"{query}:through ORDER BY number LIMIT {most}", after=after, through=through)
     return list(map(Entry._make, rows))
@@ -113,9 +110,8 @@ def read_all(store: Store, after: int, through: int) -> Iterator[Entry]:
 
 
 def events_in(store: Store, number: int) -> list[Played]:
-    return [
-        e for entry in read(store, number - 1, number) for e in records.decode_entry(entry.data)
-    ]
+    entries = read(store, number - 1, number)
+    return records.decode_entry(entries[0].data) if entries else []
 
 
 def rewrite(store: Store, number: int, events: list[Played]) -> None:

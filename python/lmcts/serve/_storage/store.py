@@ -87,9 +87,8 @@ class Store:
 
     def rows_for(self, statement: str, ids: list[Any], **values: Any) -> list[Any]:
         """For a statement with `IN :ids`, whose list may be too long for one."""
-        parts = (
-            ids[start : start + _MOST_PARAMETERS] for start in range(0, len(ids), _MOST_PARAMETERS)
-        )
+        step = _MOST_PARAMETERS
+        parts = (ids[start : start + step] for start in range(0, len(ids), step))
         return [row for part in parts for row in self.rows(statement, ids=part, **values)]
 
     def value(self, statement: str, /, **values: Any) -> Any:
