@@ -47,7 +47,8 @@ def add_to_lift(
     """Count new events and corrections, each with its values of `GROUP`."""
     # An event with no subject is a unit of its own, and is known here by its place.
     places: dict[str | int, int] = {}
-    units, changes = [], []
+    units: list[int] = []
+    changes = []
     before = np.zeros((len(events), 4), object)
     with _changing_lift(store) as sums:
         for event, (subject, control, share) in zip(events, groups, strict=True):
