@@ -125,6 +125,8 @@ def _write(result: "Explanation", folder: Path) -> None:
 
     frame = result.to_frame().astype(object)
     with _report.writing(folder, _FILES) as (figures, picture, everything):
-        write_csv(figures, list(frame), frame.where(frame.notna(), None).to_numpy().tolist())
+        write_csv(
+            figures, list(frame.columns), frame.where(frame.notna(), None).to_numpy().tolist()
+        )
         result.plot(picture)
         everything.write_text(f"{result.to_json()}\n")

@@ -121,9 +121,9 @@ def read_catalogue(
         )
     table = tables.read(source, wanted=[column])
     if (key := key_of(table, column, actions, known)) is None:
-        names = "each item's name" if actions is None else "the log's actions"
+        wanted = "each item's name" if actions is None else "the log's actions"
         raise ValueError(
-            f"{table.source} has the columns {listed(table.names)}; expected {names} in one named "
+            f"{table.source} has the columns {listed(table.names)}; expected {wanted} in one named "
             f"{quoted(column)} or 'id', or in the first"
         )
     if actions is None:
