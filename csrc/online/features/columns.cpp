@@ -135,7 +135,7 @@ bool Columns::index(Index at) {
 void Columns::tally(const Cells& cells) {
   const std::vector<Newcomer> waiting = newcomers(cells);
   for (const Newcomer& each : waiting) waiting_.add(each.column.key(), 1);
-  waiting_.limit(std::max(kFewestWaiting, 2 * std::ssize(waiting)));
+  waiting_.limit(std::max<Index>(kFewestWaiting, 2 * std::ssize(waiting)));
 
   // True for a column's first cell in this row.
   const auto count_row = [&](Index at, const Cell& cell) {

@@ -38,8 +38,8 @@ bool Growth::advance(Sample& sample, BaseModel& base, double& budget) {
     enter_row(sample, base);
   spare_.resize(rows_.size());
   places_.resize(tree_.stride_, -1);
-  judges_.resize(std::min(kMostJudges, std::ssize(rows_)));
-  sums_.resize(std::min(kMostJudges, tree_.stride_) + 1);
+  judges_.resize(std::min<Index>(kMostJudges, std::ssize(rows_)));
+  sums_.resize(std::min<Index>(kMostJudges, tree_.stride_) + 1);
   while (budget > 0 && !stack_.empty()) {
     const Task task = stack_.back();
     if (tree_.nodes_[task.node].children == 0) {

@@ -95,7 +95,7 @@ void LocalStats::add_neighbours(const Sample& sample, std::span<const Index> nea
     Floats weight{}, total{}, *line = block->lines;
     Index rank = 0;
     LMCTS_UNROLL(k, 2) {
-      for (; rank < std::min(k == 0 ? kClosest : Neighbours::kNearest, std::ssize(nearest));
+      for (; rank < std::min<Index>(k == 0 ? kClosest : Neighbours::kNearest, std::ssize(nearest));
            ++rank) {
         weight += lanes == actions[rank] ? splat(weights[rank]) : Floats{};
         total += lanes == actions[rank] ? splat(rewards[rank]) : Floats{};
