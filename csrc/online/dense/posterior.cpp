@@ -303,8 +303,10 @@ double Posterior::fit_prior() {
       if (!summary_.varied(j) || !(precision > 0 && noise > 0)) continue;
       const double unit = spread / summary_.squared_range(j);
       if (!std::isfinite(precision * unit)) continue;
-      likelihoods[a * dim() + j] =
-          Likelihood{precision, fit.base()[j + 1] / variances[j + 1] / noise}.in_units(unit);
+      const double mode = fit.base()[j + 1], slope = fit.prior().diagonal[j + 1] * mode;
+      const double p =
+          options_.quadratic() ? precision : secant_precision(precision, slope / std::sqrt(unit));
+      likelihoods[a * dim() + j] = Likelihood{p, (slope + p * mode) / noise}.in_units(unit);
     }
   }
   std::vector<EffectPrior*> priors;

@@ -34,6 +34,15 @@ struct Likelihood {
   }
 };
 
+// The p of a bernoulli or poisson likelihood that has this curvature and slope at the mode, where
+// the feature changes by about 1. With k events where μ were expected, the curvature μ alone would
+// put the peak k/μ − 1 away, and take one rare click for proof of a huge effect. The secant of the
+// slope, (k − μ)/log(k/μ), puts it where it is.
+inline double secant_precision(double curvature, double slope) {
+  const double ratio = std::fabs(slope) / curvature;
+  return 0 < ratio && ratio < 1e100 ? curvature * ratio / std::log1p(ratio) : curvature;
+}
+
 // A group's marginal likelihood, on a grid of variances a factor of four apart.
 class Evidence {
  public:

@@ -21,8 +21,7 @@ constexpr double kPositionPrecision = 0.05;
 
 }  // namespace
 
-// A gaussian intercept is all but free, so that the rewards' level does not matter.
-Prior::Prior(Family family) : intercept_precision_(family == Family::kGaussian ? 1e-6 : 0.1) {
+Prior::Prior(Family family) : family_(family) {
   for (int pool = 0; pool < kPools; ++pool) levels_[pool] = std::log(kPoolVariance[pool] / 4);
   set_precisions();
 }
@@ -37,7 +36,8 @@ void Prior::set_precisions() {
   const double of_context = std::exp(-levels_[kContext]);
   for (int group = 1; group < kGroups; ++group) precisions_[pair_of(group, 0)] = of_context;
   for (const Fitted& each : fitted_) precisions_[each.pair] = std::exp(-each.log_variance);
-  precisions_[kIntercept] = intercept_precision_;
+  // A gaussian intercept is all but free, so that the rewards' level does not matter.
+  precisions_[kIntercept] = family_ == Family::kGaussian ? 1e-6 : 0.1;
   precisions_[kPosition] = kPositionPrecision;
 }
 
@@ -67,7 +67,7 @@ double Prior::fit(std::span<const sparse::Weight> weights, double noise_variance
       pool.emplace_back();
     }
     if (noise_variance > 0)
-      pool[member.place].add(likelihood_of(weight, noise_variance).in_units(member.unit));
+      pool[member.place].add(likelihood_of(weight, family_, noise_variance).in_units(member.unit));
   }
 
   const auto bounded = [](double variance) {

@@ -11,14 +11,19 @@
 namespace lmcts::online::ranker {
 
 // What the rows say of a weight, in units of the noise.
-inline Likelihood likelihood_of(const sparse::Weight& weight, double noise_variance) {
-  return {weight.precision, weight.theta / weight.variance() / std::sqrt(noise_variance)};
+inline Likelihood likelihood_of(const sparse::Weight& weight, Family family,
+                                double noise_variance) {
+  const double slope = weight.ridge * weight.theta;
+  const double p =
+      facts(family).quadratic() ? weight.precision : secant_precision(weight.precision, slope);
+  return {p, (slope + p * weight.theta) / std::sqrt(noise_variance)};
 }
 
 class Prior {
  public:
   explicit Prior(Family family = Family::kGaussian);
 
+  Family family() const { return family_; }
   double precision(Pair pair) const { return precisions_[pair]; }
 
   // One round of empirical Bayes. Returns the largest change in a log variance.
@@ -38,7 +43,7 @@ class Prior {
   void set_precisions();
   double inherited(Pair pair) const;
 
-  double intercept_precision_;
+  Family family_;
   std::array<double, kPools> levels_;
   std::vector<Fitted> fitted_;  // In order of their pairs.
   std::vector<double> precisions_;

@@ -103,7 +103,7 @@ void Regression::learn(const Encoder& encoder, Source source, double given_rewar
 void Regression::finish(const Encoder& encoder, Index rows, const Poll& poll) {
   for (int fit = 0; fit < kMostFits && rows > 1 && 8 * rows >= posterior_.effective_rows(); ++fit) {
     const double moved = fit_prior();
-    replay(encoder, std::min(rows, posterior_.store.size()), poll);
+    replay(encoder, posterior_.store.size(), poll);
     if (moved < kAtRest) break;
   }
   curves.fit(*this, encoder, rows, poll);
@@ -153,9 +153,11 @@ double Regression::fit_prior() {
   categories_.fit(weights, prior_, posterior_.noise_variance(), effect_unit());
   const double noise = posterior_.noise_variance();
   for (Weight& weight : weights) {
-    const bool may_stand_out = category_in(weight.group) && noise > 0;
-    weight.set_ridge(
-        ridge(weight.group, may_stand_out ? likelihood_of(weight, noise) : Likelihood{}));
+    // The mode moves as the new prior would move it if the weights were independent.
+    const auto [p, b] = likelihood_of(weight, prior_.family(), 1);
+    weight.ridge =
+        ridge(weight.group, noise > 0 ? Likelihood{p, b / std::sqrt(noise)} : Likelihood{});
+    weight.theta = b / (p + weight.ridge);
   }
   return moved;
 }
