@@ -304,9 +304,10 @@ double Posterior::fit_prior() {
       const double unit = spread / summary_.squared_range(j);
       if (!std::isfinite(precision * unit)) continue;
       const double mode = fit.base()[j + 1], slope = fit.prior().diagonal[j + 1] * mode;
-      const double p =
-          options_.quadratic() ? precision : secant_precision(precision, slope / std::sqrt(unit));
-      likelihoods[a * dim() + j] = Likelihood{p, (slope + p * mode) / noise}.in_units(unit);
+      likelihoods[a * dim() + j] =
+          Likelihood::at_mode(mode, slope, precision, options_.quadratic(), 1 / std::sqrt(unit))
+              .over_noise(noise)
+              .in_units(unit);
     }
   }
   std::vector<EffectPrior*> priors;

@@ -12,9 +12,9 @@ constexpr double kSlab = 16, kStandouts = 0.5;
 }  // namespace
 
 Standout standout(const Likelihood& likelihood, double group_variance, double odds) {
-  const auto [p, b] = likelihood.beside(group_variance);
+  const auto [p, b, h] = likelihood.beside(group_variance);
   const double narrowing = 1 + kSlab * p;
-  odds *= std::exp(std::fmin(kSlab * b * b / narrowing / 2, 50)) / std::sqrt(narrowing);
+  odds *= std::exp(std::fmin(kSlab * b * b / narrowing / 2, 50)) / std::sqrt(1 + kSlab * h);
   return {odds / (1 + odds), kSlab * odds / (narrowing + odds)};
 }
 

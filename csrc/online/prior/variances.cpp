@@ -29,15 +29,14 @@ Grid normalised(Grid logs) {
 }  // namespace
 
 void Evidence::add(const Likelihood& weight) {
-  const auto [precision, precision_times_mean] = weight;
+  const auto [precision, precision_times_mean, curvature] = weight;
   const double square = precision_times_mean * precision_times_mean;
   if (!(precision > 0 && precision < 1e100 && square < 1e200)) return;
   ++weights_;
-  precisions_ += precision;
+  precisions_ += curvature;
   for (int i = 0; i < kPoints; ++i) {
-    const double factor = 1 + variance_at(i) * precision;
-    sums_[i] += variance_at(i) * square / factor;
-    products_[i] *= factor;
+    sums_[i] += variance_at(i) * square / (1 + variance_at(i) * precision);
+    products_[i] *= 1 + variance_at(i) * curvature;
   }
   if (products_[0] < 1e200) return;
   for (int i = 0; i < kPoints; ++i) sums_[i] -= std::log(std::exchange(products_[i], 1));

@@ -20,28 +20,37 @@
 namespace lmcts::online {
 
 // One weight's p and b.
+//
+// A bernoulli or poisson likelihood has two: its curvature h at the mode, and a p for how far it
+// rises. With k events where μ were expected, p = h would put the peak k/μ − 1 away, and take one
+// rare click for proof of a huge effect. The secant of the slope puts it at log(k/μ), where it is.
+// The determinant keeps h, which leaves the slope of log m(v) at the present v as it was.
 struct Likelihood {
-  double precision = 0, precision_times_mean = 0;
+  double precision = 0, precision_times_mean = 0, curvature = precision;
+
+  // From the slope and the curvature at a weight's mode. The feature changes by about `range`.
+  static Likelihood at_mode(double mode, double slope, double curvature, bool gaussian,
+                            double range = 1) {
+    const double ratio = gaussian ? 0 : std::fabs(slope) * range / curvature;
+    const double p = 0 < ratio && ratio < 1e100 ? curvature * ratio / std::log1p(ratio) : curvature;
+    return {p, slope + p * mode, curvature};
+  }
 
   // For what is left of the weight, where a part with this prior variance is integrated out.
   Likelihood beside(double variance) const {
     const double factor = 1 / (1 + variance * precision);
-    return {factor * precision, factor * precision_times_mean};
+    return {factor * precision, factor * precision_times_mean,
+            curvature / (1 + variance * curvature)};
   }
   // For the weight in units whose square is `unit`.
   Likelihood in_units(double unit) const {
-    return {unit * precision, std::sqrt(unit) * precision_times_mean};
+    return {unit * precision, std::sqrt(unit) * precision_times_mean, unit * curvature};
+  }
+  // For the weight in units of the noise's standard deviation.
+  Likelihood over_noise(double deviation) const {
+    return {precision, precision_times_mean / deviation, curvature};
   }
 };
-
-// The p of a bernoulli or poisson likelihood that has this curvature and slope at the mode, where
-// the feature changes by about 1. With k events where μ were expected, the curvature μ alone would
-// put the peak k/μ − 1 away, and take one rare click for proof of a huge effect. The secant of the
-// slope, (k − μ)/log(k/μ), puts it where it is.
-inline double secant_precision(double curvature, double slope) {
-  const double ratio = std::fabs(slope) / curvature;
-  return 0 < ratio && ratio < 1e100 ? curvature * ratio / std::log1p(ratio) : curvature;
-}
 
 // A group's marginal likelihood, on a grid of variances a factor of four apart.
 class Evidence {

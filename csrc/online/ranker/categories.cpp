@@ -53,7 +53,8 @@ void Categories::fit(std::span<const sparse::Weight> weights, const Prior& prior
   std::vector<Evidence> evidence(size());
   for (const sparse::Weight& weight : weights) {
     if (category_in(weight.group) == 0) continue;
-    const Likelihood own = likelihood_of(weight, prior.family(), noise_variance)
+    const Likelihood own = likelihood_of(weight, prior.family())
+                               .over_noise(std::sqrt(noise_variance))
                                .beside(1 / prior.precision(pair_in(weight.group)));
     evidence[category_in(weight.group) - 1].add(own.in_units(each));
   }

@@ -67,7 +67,9 @@ double Prior::fit(std::span<const sparse::Weight> weights, double noise_variance
       pool.emplace_back();
     }
     if (noise_variance > 0)
-      pool[member.place].add(likelihood_of(weight, family_, noise_variance).in_units(member.unit));
+      pool[member.place].add(likelihood_of(weight, family_)
+                                 .over_noise(std::sqrt(noise_variance))
+                                 .in_units(member.unit));
   }
 
   const auto bounded = [](double variance) {

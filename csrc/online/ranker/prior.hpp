@@ -10,13 +10,10 @@
 
 namespace lmcts::online::ranker {
 
-// What the rows say of a weight, in units of the noise.
-inline Likelihood likelihood_of(const sparse::Weight& weight, Family family,
-                                double noise_variance) {
-  const double slope = weight.ridge * weight.theta;
-  const double p =
-      facts(family).quadratic() ? weight.precision : secant_precision(weight.precision, slope);
-  return {p, (slope + p * weight.theta) / std::sqrt(noise_variance)};
+// What the rows say of a weight.
+inline Likelihood likelihood_of(const sparse::Weight& weight, Family family) {
+  return Likelihood::at_mode(weight.theta, weight.ridge * weight.theta, weight.precision,
+                             facts(family).quadratic());
 }
 
 class Prior {

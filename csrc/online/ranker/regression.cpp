@@ -154,10 +154,9 @@ double Regression::fit_prior() {
   const double noise = posterior_.noise_variance();
   for (Weight& weight : weights) {
     // The mode moves as the new prior would move it if the weights were independent.
-    const auto [p, b] = likelihood_of(weight, prior_.family(), 1);
-    weight.ridge =
-        ridge(weight.group, noise > 0 ? Likelihood{p, b / std::sqrt(noise)} : Likelihood{});
-    weight.theta = b / (p + weight.ridge);
+    const Likelihood own = likelihood_of(weight, prior_.family());
+    weight.ridge = ridge(weight.group, noise > 0 ? own.over_noise(std::sqrt(noise)) : Likelihood{});
+    weight.theta = own.precision_times_mean / (own.precision + weight.ridge);
   }
   return moved;
 }
