@@ -6,6 +6,7 @@ import pytest
 
 import lmcts_native
 from lmcts import problems
+from lmcts.baselines import LinTS
 from lmcts.experiments import run
 
 
@@ -100,7 +101,7 @@ def test_a_diverging_agent_is_named_and_the_others_keep_their_results(workers):
     def unlucky(problem, seed):
         if seed == 1:
             raise FloatingPointError("too hot")
-        return Always(0)
+        return LinTS(problem.dim, seed=seed)
 
     agents = {"wild": "lmcts-plain:step_size=50", "unlucky": unlucky, "lints": "lints"}
     with pytest.warns(RuntimeWarning, match="wild, seed 0: .*unlucky, seed 1: too hot"):

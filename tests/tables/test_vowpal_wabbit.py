@@ -156,7 +156,7 @@ def test_dsjson_names_features_as_the_service_does(scan):
     groups = [{"a": {"x": 1, "_no": 2}, "b": 1}, {"a": {"y": [{"z": "u"}]}, "b": ["t"], "id": 5}]
     body = json.dumps({"contextFeatures": groups, "actions": [{"id": "7", "features": groups}]})
     request = msgspec.json.decode(body, type=messages.RankRequest)
-    served = [features.context_of(request), features.items_of(request)]
+    served = [features.context_of(request), features.items_of(request, {}.get)]
     multi = [{"_tag": "7", "i": {"constant": 1, "id": "7"}, "j": groups}]
     (event,) = scan([decision(c={"FromUrl": groups, "_multi": multi}, _labelIndex=0)])
     assert [event.context, event.items] == features.without_comments(served)

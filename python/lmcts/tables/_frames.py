@@ -11,6 +11,8 @@ from lmcts.tables._grid import Grid
 
 SOURCE = "the data frame"
 
+_VIEWS = (pa.string_view(), pa.binary_view())  # Before version 24, PyArrow cannot measure these.
+
 
 def read(frame: Any) -> Grid:
     """Its blocks are views of the frame's own memory, where Arrow can share that."""
@@ -32,7 +34,8 @@ def read(frame: Any) -> Grid:
         )
     grid.source = SOURCE
     for batch in table.to_batches(65_536):
-        grid.append(index[grid.rows : grid.rows + len(batch)], dict(enumerate(batch.columns)))
+        columns = [c.cast(pa.large_binary()) if c.type in _VIEWS else c for c in batch.columns]
+        grid.append(index[grid.rows : grid.rows + len(batch)], dict(enumerate(columns)))
     return grid
 
 

@@ -20,7 +20,7 @@ _MAX_CATEGORIES = 1_000_000
 _NOTES_SHOWN = 3
 _CLOCK = r"(?P<hour>\d\d?):\d\d(?::\d\d)?(?:\.\d+)? ?(?P<half>[ap]m)?"
 _DATE_AND_CLOCK = rf"(?i)^(?P<date>.*?)(?:(?:^|[t ,:]+){_CLOCK}.*)?$"
-_DAY_AND_MONTH = r"^(\d\d?)([-/.])(\d\d?)[-/.]\d"
+_DAY_AND_MONTH = r"^(?P<former>\d\d?)(?P<mark>[-/.])(?P<latter>\d\d?)[-/.]\d"
 
 
 @dataclass
@@ -134,10 +134,10 @@ def _compact(value: Any) -> Any:
 def day_first(sample: Table, column: str) -> bool | None:
     """Whether 03/04/2025 is in April, or None if the dates show neither order, or both."""
     parts = _texts(sample, column).drop_duplicates().str.extract(_DAY_AND_MONTH).dropna()
-    first, second = (parts[group].astype(int).gt(12).any() for group in (0, 2))
+    first, second = (parts[group].astype(int).gt(12).any() for group in ("former", "latter"))
     if first or second:
         return None if first and second else bool(first)
-    return True if parts.empty or parts[1].eq(".").any() else None
+    return True if parts.empty or parts.mark.eq(".").any() else None
 
 
 def times(sample: Table, column: str, day_first: bool, *, strict: bool) -> Feature:
