@@ -38,12 +38,13 @@ FLAT = pytest.approx([0.5] * 4, abs=0.08)
 def test_an_interaction_is_learned_in_any_order(family, order):
     X, played, rewards = checkerboard()
     rows = np.arange(len(X)) if order == "as it came" else np.argsort(rewards, kind="stable")
-    bandit = Bandit(range(2), family, seed=0)
-    for part in rows if "one by one" in order else np.array_split(rows, 3):
-        bandit.update(X[part], played[part], rewards[part])
-    assert at_corners(bandit) == BOARD
-    assert bandit.rank(CORNERS, 1) == [[0], [1], [1], [0]]
-    assert bandit.choose(CORNERS[0], among=[1]) == 1
+    bandits = [Bandit(range(2), family, seed=seed) for seed in range(3)]
+    for bandit in bandits:
+        for part in rows if "one by one" in order else np.array_split(rows, 3):
+            bandit.update(X[part], played[part], rewards[part])
+        assert bandit.rank(CORNERS, 1) == [[0], [1], [1], [0]]
+        assert bandit.choose(CORNERS[0], among=[1]) == 1
+    assert np.median([at_corners(bandit) for bandit in bandits], axis=0).tolist() == BOARD
 
 
 @pytest.mark.parametrize("options", [{"features": "linear"}, {"ridge": 1.0}, {"model": LinTS}])

@@ -129,8 +129,9 @@ def regret_on(market, seed=0):
 
 @pytest.mark.parametrize("as_tags", [False, True])
 def test_it_finds_the_few_words_that_suit_each_item(as_tags):
-    market = texts(np.random.default_rng(0), [0.05] * 8, 5000, True, as_tags)
-    assert regret_on(market)[-1000:].mean() < 0.25 * 0.45
+    rngs = map(np.random.default_rng, range(3))
+    markets = [texts(rng, [0.05] * 8, 5000, True, as_tags) for rng in rngs]
+    assert np.mean([regret_on(market)[-1000:] for market in markets]) < 0.25 * 0.45
 
 
 def test_useless_text_costs_little():
