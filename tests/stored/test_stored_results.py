@@ -13,6 +13,8 @@ from stored.cases import FOLDER, MODELS, RELEASES, model_named
 
 
 def unpickled(release, name):
+    if (release, name) == ("release_2", "results"):
+        pytest.importorskip("pandas", "3")  # Older ones cannot open pandas 3's own objects.
     return pickle.loads((FOLDER / release / f"{name}.pickle").read_bytes())
 
 
