@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,3 +15,12 @@ def data_dir():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs the real data sets: set LMCTS_DATA_DIR to their folder")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def _without_gc_callbacks(request):
+    """Hypothesis leaves one behind, and Python ignores a test's Ctrl-C that lands in it."""
+    callbacks = [] if request.node.get_closest_marker("hypothesis") else gc.callbacks[:]
+    del gc.callbacks[: len(callbacks)]
+    yield
+    gc.callbacks.extend(callbacks)
