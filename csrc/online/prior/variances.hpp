@@ -4,7 +4,9 @@
 // With the other weights integrated out its log likelihood is b·t − ½ p·t², so a group's log
 // marginal likelihood is
 //
-//     log m(v) = ½ Σ (v·b²/(1 + v·p) − log(1 + v·p))
+//     log m(v) = ½ Σ (v·b²/(1 + v·p) − log(1 + v·h))
+//
+// where h is the log likelihood's curvature at the mode. For gaussian rewards, p = h.
 //
 // Groups of one pool follow the exchangeable-nonexchangeable model (Neuenschwander et al. 2016):
 // each has the pool's variance, or with a chance ε a variance of its own. So no amount of evidence
@@ -19,12 +21,13 @@
 
 namespace lmcts::online {
 
-// One weight's p and b.
+// One weight's p, b and h.
 //
-// A bernoulli or poisson likelihood has two: its curvature h at the mode, and a p for how far it
-// rises. With k events where μ were expected, p = h would put the peak k/μ − 1 away, and take one
-// rare click for proof of a huge effect. The secant of the slope puts it at log(k/μ), where it is.
-// The determinant keeps h, which leaves the slope of log m(v) at the present v as it was.
+// For bernoulli and poisson rewards, p is the secant |g|/log(1 + |g|/h), where g is the log
+// likelihood's slope at the mode. With k events where μ were expected, that puts the peak log(k/μ)
+// away, as it is in the poisson likelihood. Taking p = h would put it k/μ − 1 away, so that one
+// rare click would prove a huge effect. The logarithm in log m(v) keeps h, since p there would bias
+// the learned variances downward.
 struct Likelihood {
   double precision = 0, precision_times_mean = 0, curvature = precision;
 
